@@ -1,0 +1,39 @@
+//! What crosses a boundary in Skerry.
+//!
+//! | Boundary | Module |
+//! |---|---|
+//! | program and DTU | [`dtu`], [`upcall`], [`layout`] |
+//! | kernel and DTU | [`control`] |
+//! | program and kernel | [`syscall`], [`object`], [`inspect`] |
+//! | launcher and guest | [`boot`], `system`, [`log`] |
+//!
+//! Structured values travel in the encoding of [`wire`].
+
+#![cfg_attr(not(test), no_std)]
+
+#[cfg(feature = "system")]
+extern crate alloc;
+
+pub mod boot;
+pub mod control;
+pub mod dtu;
+mod error;
+mod id;
+mod inline;
+pub mod inspect;
+pub mod layout;
+pub mod log;
+mod memory;
+pub mod object;
+mod rights;
+pub mod syscall;
+#[cfg(feature = "system")]
+pub mod system;
+pub mod upcall;
+pub mod wire;
+
+pub use error::{Error, Result};
+pub use id::*;
+pub use inline::{Note, ProgramName};
+pub use memory::{PAGE_SIZE, PhysAddr, Region, Space, Span, VirtAddr};
+pub use rights::Rights;

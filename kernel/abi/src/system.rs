@@ -1,0 +1,100 @@
+//! A system description as the launcher hands it to init, checked and with names resolved, and
+//! the archive that holds the system's files.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+
+use crate::boot::Topology;
+use crate::object::Limits;
+use crate::{GroupId, NameId, Span};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct System {
+    pub topology: Topology,
+    /// The wall-clock time at boot, in nanoseconds since 1970.
+    pub boot_unix_nanos: u64,
+    /// Service names. A [`NameId`] is a position here.
+    pub names: Vec<String>,
+    /// Each comes after the programs that serve what it uses. A program's position is the
+    /// [`Badge`](crate::Badge) on its names, and on those of the processes that it starts.
+    pub programs: Vec<Program>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    /// Its ELF file, in the archive.
+    pub image: Span,
+    /// One instance starts in each.
+    pub groups: Vec<GroupId>,
+    /// The arguments after its name.
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub serves: Vec<NameId>,
+    /// The services that it may connect to, those of its mounts included.
+    pub uses: Vec<NameId>,
+    pub mounts: Vec<Mount>,
+    pub limits: Limits,
+    pub grants: Vec<Privilege>,
+    pub device: Option<Device>,
+    /// The service that gives it standard input, output and error. Without one it reads nothing
+    /// and writes to the log.
+    pub console: Option<NameId>,
+    /// Whether the system powers off when it ends, with its exit status.
+    pub main: bool,
+}
+
+/// A file service at an absolute path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub path: String,
+    pub service: NameId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Privilege {
+    /// List all VPEs and capabilities. The program's processes inherit it.
+    Inspect,
+    /// Power the system off. The program's processes inherit it.
+    Power,
+    /// Read the archive.
+    Archive,
+    /// Create VPEs in its group, and grant them what any program was granted. For the spawner.
+    Spawn,
+}
+
+/// The first PCI function with these ids that no earlier program has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub vendor: u16,
+    pub device: u16,
+    /// The size of the DMA memory that comes with it.
+    pub dma_bytes: u64,
+}
+
+/// One name in the archive.
+///
+/// The archive starts with the length of its index, a little-endian `u64`, and the index: an
+/// encoded `Vec<Entry>` in which a directory comes before what it holds. File contents follow,
+/// each starting on a page and padded with zeros to the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    /// An absolute path.
+    pub path: String,
+    /// Permission bits, as in `chmod`.
+    pub mode: u16,
+    pub modified_unix_nanos: u64,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    Directory,
+    /// Bytes of the archive.
+    File(Span),
+    /// A symbolic link's target.
+    Symlink(String),
+}
