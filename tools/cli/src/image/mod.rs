@@ -1,0 +1,106 @@
+//! The boot image: a header, the kernel and init laid out in pages, and the archive.
+//!
+//! [`skerry_abi::boot`] has the format.
+
+mod addition;
+mod archive;
+mod program;
+
+use std::io::Write;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use skerry_abi::boot::{BootHeader, BootProgram, Segment};
+use skerry_abi::system::System;
+use skerry_abi::{PAGE_SIZE, Rights, Span, VirtAddr, layout, wire};
+use tempfile::NamedTempFile;
+
+pub use self::addition::Addition;
+use self::archive::{Archive, Source};
+use self::program::{Executable, Pages};
+use crate::shape::Shape;
+use crate::size::Size;
+use crate::workspace::{Guests, Role};
+
+/// The program that the first kernel starts. It is not in /bin.
+pub const INIT: &str = "init";
+
+/// Writes a boot image to a temporary file.
+pub fn build(shape: &Shape, guests: &Guests, additions: &[Addition]) -> Result<NamedTempFile> {
+    let boot_unix_nanos = unix_nanos(SystemTime::now());
+    let mut archive = Archive::new(boot_unix_nanos);
+    archive.create("/tmp", Source::Directory)?;
+    for binary in guests.with_role(Role::Program).filter(|binary| binary.name != INIT) {
+        let bytes = Executable::read(&binary.file)?.bytes;
+        archive.create(&format!("/bin/{}", binary.name), Source::Bytes(bytes))?;
+        for alias in &binary.manifest.aliases {
+            archive.create(&format!("/bin/{alias}"), Source::Symlink(binary.name.clone()))?;
+        }
+    }
+    for addition in additions {
+        addition.copy_into(&mut archive)?;
+    }
+    let archive = archive.pack()?;
+    let system =
+        System { topology: shape.topology, boot_unix_nanos, names: vec![], programs: vec![] };
+
+    let mut front = vec![0; PAGE_SIZE as usize];
+    let absent = BootProgram { entry: VirtAddr(0), segments: [None; _] };
+    let kernel = match guests.with_role(Role::Kernel).next() {
+        Some(kernel) => lay_out(&mut front, &Executable::read(&kernel.file)?, None)?,
+        None => absent,
+    };
+    let init = match guests.with_role(Role::Program).find(|binary| binary.name == INIT) {
+        Some(init) => lay_out(&mut front, &Executable::read(&init.file)?, Some(stack(&system)?))?,
+        None => absent,
+    };
+    let place = Span::new(front.len() as u64, archive.len);
+    shape.check_room_for(Size(place.end()))?;
+    let header =
+        BootHeader { topology: shape.topology, cpus: shape.cpus, kernel, init, archive: place };
+    wire::encode(&header, &mut front[..PAGE_SIZE as usize])?;
+
+    let mut file = NamedTempFile::with_prefix("skerry-").context("cannot create the boot image")?;
+    file.write_all(&front).context("cannot write the boot image")?;
+    archive.write(file.as_file(), place.start)?;
+    Ok(file)
+}
+
+/// Appends a program's pages to the image.
+fn lay_out(image: &mut Vec<u8>, program: &Executable, stack: Option<Pages>) -> Result<BootProgram> {
+    let mut laid_out = BootProgram { entry: program.entry, segments: [None; _] };
+    let mut slots = laid_out.segments.iter_mut();
+    for Pages { address, access, bytes } in program.pages().chain(stack) {
+        let pages = Span::new(image.len() as u64, bytes.len() as u64);
+        *slots.next().context("the kernel or init has too many segments")? =
+            Some(Segment { pages, address, access });
+        image.extend(bytes);
+    }
+    Ok(laid_out)
+}
+
+/// init's stack, and the start-up block above it.
+fn stack(system: &System) -> Result<Pages> {
+    let block = with_length(system)?;
+    ensure!(
+        block.len() as u64 <= layout::STARTUP.len,
+        "the system description and its arguments take {}, and at most {} fit",
+        Size(block.len() as u64),
+        Size(layout::STARTUP.len)
+    );
+    let bytes = [vec![0; layout::STACK.len as usize], block].concat();
+    Ok(Pages::new(VirtAddr(layout::STACK.start), Rights::READ_WRITE, bytes))
+}
+
+/// The length of a value's encoding as a little-endian `u64`, then the encoding.
+fn with_length(value: &impl Serialize) -> Result<Vec<u8>> {
+    let encoded = postcard::to_stdvec(value)?;
+    Ok([&(encoded.len() as u64).to_le_bytes(), &encoded[..]].concat())
+}
+
+/// Times before 1970 count as 1970.
+fn unix_nanos(time: SystemTime) -> u64 {
+    let nanos = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
+    nanos.try_into().unwrap_or(u64::MAX)
+}

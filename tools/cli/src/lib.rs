@@ -1,0 +1,56 @@
+//! The launcher: builds Skerry's guests, packs them into a boot image and runs it in QEMU.
+//!
+//! | Step | Module |
+//! |---|---|
+//! | read the command line | `options`, `shape` |
+//! | build what changed | [`Workspace`] |
+//! | pack programs and files | `image` |
+//! | run the machine | `machine` |
+
+mod image;
+mod machine;
+mod options;
+mod run;
+mod shape;
+mod size;
+mod workspace;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub use machine::ensure_qemu;
+pub use options::RunOptions;
+pub use workspace::{Guests, Workspace};
+
+/// The exit status when nothing was booted because a request cannot be met. A bad option gets the
+/// same from the argument parser.
+const REFUSED: u8 = 2;
+
+/// Builds and boots Skerry, a capability multikernel
+#[derive(clap::Parser)]
+#[command(name = "skerry", version)]
+pub enum Command {
+    /// Build what changed and boot it in QEMU
+    Run(RunOptions),
+}
+
+impl Command {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Run(options) => run::run(&options),
+        }
+    }
+}
+
+/// Reports a command's error, if it had one, and gives the exit status.
+pub fn conclude(result: anyhow::Result<ExitCode>) -> ExitCode {
+    result.unwrap_or_else(|error| {
+        tell(format_args!("error: {error:#}"));
+        ExitCode::from(REFUSED)
+    })
+}
+
+/// Writes a line to standard error in one piece. A closed standard error is no reason to stop.
+fn tell(line: impl std::fmt::Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -1,0 +1,81 @@
+//! The QEMU process and the machine that it emulates.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result};
+use skerry_abi::log::{EXIT_PORT, LOG_PORT};
+
+use super::Launch;
+use super::guardian::Guardian;
+use crate::options::Accelerator;
+
+pub const QEMU: &str = "qemu-system-x86_64";
+
+/// A running QEMU. It ends when this is dropped or the launcher dies.
+pub struct Qemu {
+    process: Child,
+    _guardian: Guardian,
+}
+
+/// The launcher's ends of the guest's two links.
+pub struct Links {
+    pub log: UnixStream,
+    pub console: UnixStream,
+}
+
+impl Qemu {
+    pub fn start(launch: &Launch) -> Result<(Self, Links)> {
+        // QEMU joins the guardian's process group, so `kill 0` can hit no other process.
+        let script = r#"rm -f -- "$1"; kill -s KILL 0"#;
+        let guardian = Guardian::spawn(script, launch.image.as_os_str(), Stdio::null())?;
+        let (console, guest_console) = UnixStream::pair()?;
+        let (log, guest_log) = UnixStream::pair()?;
+        let process = command(launch)
+            .process_group(guardian.process_group())
+            .stdin(OwnedFd::from(guest_console))
+            .stdout(OwnedFd::from(guest_log))
+            .spawn()
+            .with_context(|| format!("cannot run {QEMU}"))?;
+        Ok((Self { process, _guardian: guardian }, Links { log, console }))
+    }
+
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        self.process.wait().context("cannot wait for QEMU")
+    }
+}
+
+impl Drop for Qemu {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// The links are QEMU's descriptors 0 and 1, and paths are arguments of their own, so no text of
+/// the user's is ever inside one of QEMU's comma-separated lists.
+fn command(Launch { options, shape, fabric, image }: &Launch) -> Command {
+    let mut qemu = Command::new(QEMU);
+    qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
+    qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57"]);
+    qemu.args(match options.machine.accel {
+        Accelerator::Tcg if options.machine.icount => &["-accel", "tcg", "-icount", "shift=0"][..],
+        Accelerator::Tcg => &["-accel", "tcg,thread=multi"],
+        Accelerator::Kvm => &["-accel", "kvm"],
+    });
+    qemu.args(["-smp", &shape.cpus.to_string(), "-m", &format!("{}M", shape.memory.0 >> 20)]);
+    qemu.arg("-kernel").arg(fabric).arg("-initrd").arg(image);
+    qemu.args(["-chardev", "socket,id=console,fd=0", "-chardev", "socket,id=log,fd=1"]);
+    for device in [
+        &format!("isa-debugcon,iobase={LOG_PORT:#x},chardev=log"),
+        &format!("isa-debug-exit,iobase={EXIT_PORT:#x},iosize=4"),
+        // Without an ioeventfd, output has left the guest by the time that its write returns.
+        "virtio-serial-pci,max_ports=1,vectors=2,disable-legacy=on,ioeventfd=off",
+        "virtconsole,chardev=console",
+    ] {
+        qemu.args(["-device", device]);
+    }
+    qemu
+}

@@ -1,0 +1,78 @@
+//! The options of `run`. Users' scripts depend on these names.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::size::Size;
+
+#[derive(clap::Args, Debug)]
+pub struct RunOptions {
+    /// Run one shell line, then power off with its exit status
+    #[arg(short = 'c', value_name = "LINE", allow_hyphen_values = true)]
+    pub(crate) line: Option<String>,
+
+    /// The system description [default: system.toml]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) system: Option<PathBuf>,
+
+    /// Copy a host file or folder in, by default to /host/NAME; repeatable
+    #[arg(long, value_name = "HOST[:GUEST]")]
+    pub(crate) add: Vec<OsString>,
+
+    /// Put an optional program, such as guest-tests or bench, in /bin; repeatable
+    #[arg(long, value_name = "PROGRAM")]
+    pub(crate) with: Vec<String>,
+
+    /// Stop the guest after this long and exit with status 124
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    pub(crate) timeout: Option<Duration>,
+
+    /// Install QEMU without asking, if it is missing
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+
+    #[command(flatten, next_help_heading = "Machine")]
+    pub(crate) machine: MachineOptions,
+}
+
+#[derive(clap::Args, Debug)]
+pub(crate) struct MachineOptions {
+    /// Groups, each with its own kernel [default: 4]
+    #[arg(long, value_name = "N")]
+    pub kernels: Option<usize>,
+
+    /// PEs in each group, its kernel's included [default: 32, or as many as fit in 1024]
+    #[arg(long, value_name = "N")]
+    pub pes: Option<usize>,
+
+    /// vCPUs [default: 1]
+    #[arg(long, value_name = "N")]
+    pub cpus: Option<usize>,
+
+    /// DRAM, such as 512M or 8G [default: 2G]
+    #[arg(long, value_name = "SIZE")]
+    pub mem: Option<Size>,
+
+    /// How QEMU runs the guest
+    #[arg(long, value_enum, default_value_t)]
+    pub accel: Accelerator,
+
+    /// Advance the guest's clock by one nanosecond per instruction, on one vCPU
+    #[arg(long, conflicts_with_all = ["cpus", "accel"])]
+    pub icount: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Accelerator {
+    /// Emulate, on any host
+    #[default]
+    Tcg,
+    /// Use the host's processor, on x86-64 Linux
+    Kvm,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|secs| Duration::try_from_secs_f64(secs).ok());
+    duration.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+}
