@@ -5,7 +5,7 @@
 //! | program and DTU | [`dtu`], [`upcall`], [`layout`] |
 //! | kernel and DTU | [`control`] |
 //! | program and kernel | [`syscall`], [`object`], [`inspect`] |
-//! | launcher and guest | [`boot`], `system`, [`log`] |
+//! | launcher and guest | [`boot`], `system`, [`log`], [`console`] |
 //!
 //! Structured values travel in the encoding of [`wire`].
 
@@ -15,6 +15,7 @@
 extern crate alloc;
 
 pub mod boot;
+pub mod console;
 pub mod control;
 pub mod dtu;
 mod error;

@@ -3,16 +3,19 @@
 //! | Step | Module |
 //! |---|---|
 //! | read the command line | `options`, `shape` |
+//! | read `system.toml` | `description` |
 //! | build what changed | [`Workspace`] |
 //! | pack programs and files | `image` |
 //! | run the machine | `machine` |
 
+mod description;
 mod image;
 mod machine;
 mod options;
 mod run;
 mod shape;
 mod size;
+mod suggest;
 mod workspace;
 
 use std::io::{self, Write};

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::size::Size;
+use crate::shape::ShapeRequest;
 
 #[derive(clap::Args, Debug)]
 pub struct RunOptions {
@@ -32,35 +32,16 @@ pub struct RunOptions {
     #[arg(long, short)]
     pub(crate) yes: bool,
 
-    #[command(flatten, next_help_heading = "Machine")]
-    pub(crate) machine: MachineOptions,
-}
-
-#[derive(clap::Args, Debug)]
-pub(crate) struct MachineOptions {
-    /// Groups, each with its own kernel [default: 4]
-    #[arg(long, value_name = "N")]
-    pub kernels: Option<usize>,
-
-    /// PEs in each group, its kernel's included [default: 32, or as many as fit in 1024]
-    #[arg(long, value_name = "N")]
-    pub pes: Option<usize>,
-
-    /// vCPUs [default: 1]
-    #[arg(long, value_name = "N")]
-    pub cpus: Option<usize>,
-
-    /// DRAM, such as 512M or 8G [default: 2G]
-    #[arg(long, value_name = "SIZE")]
-    pub mem: Option<Size>,
+    #[command(flatten, next_help_heading = "Machine (overrides the system's [machine])")]
+    pub(crate) shape: ShapeRequest,
 
     /// How QEMU runs the guest
     #[arg(long, value_enum, default_value_t)]
-    pub accel: Accelerator,
+    pub(crate) accel: Accelerator,
 
     /// Advance the guest's clock by one nanosecond per instruction, on one vCPU
     #[arg(long, conflicts_with_all = ["cpus", "accel"])]
-    pub icount: bool,
+    pub(crate) icount: bool,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]

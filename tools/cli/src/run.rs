@@ -2,27 +2,44 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use crate::description::{Catalog, Description};
 use crate::image::{self, Addition};
 use crate::machine::{self, Launch, Symbols};
 use crate::options::RunOptions;
-use crate::shape::Shape;
+use crate::suggest::suggest;
 use crate::workspace::{Role, Workspace};
 
 pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let workspace = Workspace::find()?;
-    let shape = Shape::new(&options.machine)?;
+    let catalog: Catalog = workspace
+        .programs()
+        .flat_map(|binary| binary.names().map(|name| (name, binary.name.as_str())))
+        // Until every package of the default system exists.
+        .chain(["console", "m3fs", "spawner", "pipes", "sh"].map(|name| (name, name)))
+        .collect();
+    for name in &options.with {
+        let advice = || suggest(name, catalog.keys().copied());
+        ensure!(catalog.contains_key(&**name), "there is no program `{name}`; {}", advice());
+    }
+    let file = options.system.clone().unwrap_or_else(|| workspace.root().join("system.toml"));
+    let mut plan = Description::read(&file)?.plan(options.shape, &catalog)?;
+    if let Some(line) = &options.line {
+        plan.append_main_arguments(["-c", line]);
+    }
     let additions: Vec<_> =
         options.add.iter().map(|argument| Addition::parse(argument)).collect::<Result<_>>()?;
     machine::ensure_qemu(options.yes)?;
 
-    let guests = workspace.guests(|name| options.with.iter().any(|wanted| wanted == name));
+    let guests =
+        workspace.guests(|name| plan.starts(name) || options.with.iter().any(|with| with == name));
     guests.build()?;
     let fabric = guests.with_role(Role::Fabric).next().context("the workspace has no fabric")?;
-    let image = image::build(&shape, &guests, &additions)?;
     let programs = guests.binaries.iter().map(|binary| binary.file.clone());
     let symbols = Symbols::new(workspace.root(), &fabric.file, programs.collect());
+    let shape = plan.shape;
+    let image = image::build(plan, &guests, &additions)?;
 
     let launch = Launch { options, shape, fabric: &fabric.file, image: image.path() };
     Ok(machine::run(&launch, symbols)?.report())

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Deserializer};
+
 /// A number of bytes. Units are powers of 1024 however they are spelt, as they are for QEMU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
@@ -31,6 +33,12 @@ impl FromStr for Size {
             return Err(format!("`{text}` is too large"));
         }
         Ok(Self(bytes as u64))
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        crate::description::scalar(deserializer)
     }
 }
 

@@ -3,9 +3,10 @@
 //! A guest package says so in its manifest, under `[package.metadata.skerry]`. Guests build for
 //! the stock Linux target, with flags that keep Linux out of them.
 
+use std::env;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, io::IsTerminal};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -34,13 +35,13 @@ pub(crate) struct Binary {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GuestManifest {
-    pub guest: Role,
+    guest: Role,
     /// More names in /bin for a multi-call binary.
     #[serde(default)]
     pub aliases: Vec<String>,
     /// Left out unless it is asked for.
     #[serde(default)]
-    pub optional: bool,
+    optional: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -48,6 +49,8 @@ pub(crate) struct GuestManifest {
 pub(crate) enum Role {
     Fabric,
     Kernel,
+    #[serde(skip)]
+    Init,
     Program,
 }
 
@@ -118,6 +121,11 @@ impl Workspace {
         cargo_in(&self.root)
     }
 
+    /// The programs that can be in /bin.
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &Binary> + Clone {
+        self.binaries.iter().filter(|binary| binary.role() == Role::Program)
+    }
+
     /// Every guest that is not optional, and the optional ones whose name is `wanted`.
     pub fn guests(&self, wanted: impl Fn(&str) -> bool) -> Guests<'_> {
         let chosen = |binary: &&Binary| !binary.manifest.optional || binary.names().any(&wanted);
@@ -126,8 +134,13 @@ impl Workspace {
 }
 
 impl Binary {
+    pub fn role(&self) -> Role {
+        // init is built like any program, but the first kernel starts it and it is not in /bin.
+        if self.name == "init" { Role::Init } else { self.manifest.guest }
+    }
+
     /// Its name, then its aliases.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
         [&self.name].into_iter().chain(&self.manifest.aliases).map(String::as_str)
     }
 }
@@ -136,7 +149,7 @@ impl Guests<'_> {
     /// Builds what changed. Cargo shows its progress only if a person is watching.
     pub fn build(&self) -> Result<()> {
         for mut command in self.cargo("build") {
-            if !std::io::stderr().is_terminal() {
+            if !io::stderr().is_terminal() {
                 command.arg("--quiet");
             }
             let status = command.status().context("cannot run cargo")?;
@@ -151,7 +164,7 @@ impl Guests<'_> {
     /// programs. Packages are named one by one, since `--workspace` would turn on `std` features.
     pub fn cargo(&self, subcommand: &str) -> Vec<Command> {
         let (fabric, ring_3): (Vec<&Binary>, _) =
-            self.binaries.iter().partition(|binary| binary.manifest.guest == Role::Fabric);
+            self.binaries.iter().partition(|binary| binary.role() == Role::Fabric);
         let image_base = format!("-Clink-arg=--image-base={:#x}", layout::IMAGE.start);
         let ring_3_flags = [
             &image_base,
@@ -175,7 +188,7 @@ impl Guests<'_> {
     }
 
     pub(crate) fn with_role(&self, role: Role) -> impl Iterator<Item = &Binary> {
-        self.binaries.iter().copied().filter(move |binary| binary.manifest.guest == role)
+        self.binaries.iter().copied().filter(move |binary| binary.role() == role)
     }
 }
 

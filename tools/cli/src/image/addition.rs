@@ -6,19 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use walkdir::WalkDir;
 
-use super::archive::{Archive, Node, Source};
-
-/// The longest name of a file in the guest.
-const MAX_NAME_BYTES: usize = 255;
+use super::archive::{Archive, Node, Source, guest_path};
 
 /// A host path that exists, and where it goes.
 #[derive(Debug)]
 pub struct Addition {
     host: PathBuf,
-    /// Absolute, without a trailing slash, `.` or `..`. The root is empty.
     guest: String,
 }
 
@@ -34,7 +30,7 @@ impl Addition {
                 }
                 Some(guest) => guest.to_owned(),
             };
-            Ok::<_, anyhow::Error>(Self { host: host.to_owned(), guest: normalize(&guest)? })
+            Ok::<_, anyhow::Error>(Self { host: host.to_owned(), guest: guest_path(&guest)? })
         };
         parse().with_context(|| format!("cannot add {}", host.display()))
     }
@@ -53,7 +49,7 @@ impl Addition {
                     "" => (self.guest.clone(), fs::metadata(host)?),
                     inside => (format!("{}/{inside}", self.guest), fs::symlink_metadata(host)?),
                 };
-                archive.insert(&guest, node(host, &metadata)?)
+                archive.insert(&guest_path(&guest)?, node(host, &metadata)?)
             };
             copy().with_context(|| format!("cannot add {}", host.display()))?;
         }
@@ -77,18 +73,6 @@ fn name_of(host: &Path) -> Result<String> {
     let real = host.canonicalize()?;
     let name = host.file_name().or(real.file_name());
     Ok(text(name.context("it has no name: say where it goes, as in HOST:/in")?)?.to_owned())
-}
-
-fn normalize(guest: &str) -> Result<String> {
-    ensure!(guest.starts_with('/'), "the guest path `{guest}` must start with /");
-    let names = guest.split('/').filter(|name| !matches!(*name, "" | "."));
-    names
-        .map(|name| {
-            ensure!(name != "..", "the guest path `{guest}` must not contain `..`");
-            ensure!(name.len() <= MAX_NAME_BYTES, "a name has at most {MAX_NAME_BYTES} bytes");
-            Ok(format!("/{name}"))
-        })
-        .collect()
 }
 
 fn text(name: &OsStr) -> Result<&str> {

@@ -9,6 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use skerry_abi::system::{Content, Entry};
 use skerry_abi::{PAGE_SIZE, Span};
 
+/// The longest name of a file in the guest.
+const MAX_NAME_BYTES: usize = 255;
+
 /// A tree under construction. Host files are not read until it is written.
 pub struct Archive {
     /// By absolute path, so that a directory sorts before what it holds.
@@ -50,9 +53,9 @@ impl Archive {
     /// Adds `node` and the directories that lead to it. Directories merge; nothing is replaced.
     pub fn insert(&mut self, path: &str, node: Node) -> Result<()> {
         let is_directory = |node: &Node| matches!(node.source, Source::Directory);
-        match self.nodes.get(path).map(is_directory).or(path.is_empty().then_some(true)) {
+        match self.nodes.get(path).map(is_directory).or(matches!(path, "" | "/").then_some(true)) {
             Some(true) if is_directory(&node) => return Ok(()),
-            Some(true) => bail!("{path}/ is already a folder in the guest"),
+            Some(true) => bail!("{path} is already a folder in the guest"),
             Some(false) => bail!("{path} is already a file in the guest"),
             None => {}
         }
@@ -88,6 +91,14 @@ impl Archive {
 }
 
 impl PackedArchive {
+    /// Where the file at `path` is.
+    pub fn file(&self, path: &str) -> Result<Span> {
+        match self.index.iter().find(|entry| entry.path == path) {
+            Some(Entry { content: Content::File(span), .. }) => Ok(*span),
+            _ => bail!("the archive has no file {path}"),
+        }
+    }
+
     /// Writes the archive into `out` from `start`. Padding is skipped, and so reads as zeros.
     pub fn write(&self, mut out: &File, start: u64) -> Result<()> {
         out.set_len(start + self.len)?;
@@ -107,6 +118,18 @@ impl PackedArchive {
         }
         Ok(())
     }
+}
+
+/// An absolute path in its one plain spelling.
+pub fn guest_path(path: &str) -> Result<String> {
+    ensure!(path.starts_with('/'), "the guest path `{path}` must start with /");
+    let names: Vec<_> = path.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+    ensure!(!names.contains(&".."), "the guest path `{path}` must not contain `..`");
+    ensure!(
+        names.iter().all(|name| name.len() <= MAX_NAME_BYTES),
+        "a name in the guest has at most {MAX_NAME_BYTES} bytes"
+    );
+    Ok(format!("/{}", names.join("/")))
 }
 
 fn copy_exactly(mut file: &File, len: u64, mut out: &File) -> Result<()> {

@@ -17,21 +17,20 @@ use skerry_abi::{PAGE_SIZE, Rights, Span, VirtAddr, layout, wire};
 use tempfile::NamedTempFile;
 
 pub use self::addition::Addition;
+pub use self::archive::guest_path;
 use self::archive::{Archive, Source};
 use self::program::{Executable, Pages};
-use crate::shape::Shape;
+use crate::description::Plan;
 use crate::size::Size;
 use crate::workspace::{Guests, Role};
 
-/// The program that the first kernel starts. It is not in /bin.
-pub const INIT: &str = "init";
-
 /// Writes a boot image to a temporary file.
-pub fn build(shape: &Shape, guests: &Guests, additions: &[Addition]) -> Result<NamedTempFile> {
+pub fn build(plan: Plan, guests: &Guests, additions: &[Addition]) -> Result<NamedTempFile> {
+    let shape = plan.shape;
     let boot_unix_nanos = unix_nanos(SystemTime::now());
     let mut archive = Archive::new(boot_unix_nanos);
     archive.create("/tmp", Source::Directory)?;
-    for binary in guests.with_role(Role::Program).filter(|binary| binary.name != INIT) {
+    for binary in guests.with_role(Role::Program) {
         let bytes = Executable::read(&binary.file)?.bytes;
         archive.create(&format!("/bin/{}", binary.name), Source::Bytes(bytes))?;
         for alias in &binary.manifest.aliases {
@@ -43,7 +42,7 @@ pub fn build(shape: &Shape, guests: &Guests, additions: &[Addition]) -> Result<N
     }
     let archive = archive.pack()?;
     let system =
-        System { topology: shape.topology, boot_unix_nanos, names: vec![], programs: vec![] };
+        plan.into_system(boot_unix_nanos, |binary| archive.file(&format!("/bin/{binary}")))?;
 
     let mut front = vec![0; PAGE_SIZE as usize];
     let absent = BootProgram { entry: VirtAddr(0), segments: [None; _] };
@@ -51,7 +50,7 @@ pub fn build(shape: &Shape, guests: &Guests, additions: &[Addition]) -> Result<N
         Some(kernel) => lay_out(&mut front, &Executable::read(&kernel.file)?, None)?,
         None => absent,
     };
-    let init = match guests.with_role(Role::Program).find(|binary| binary.name == INIT) {
+    let init = match guests.with_role(Role::Init).next() {
         Some(init) => lay_out(&mut front, &Executable::read(&init.file)?, Some(stack(&system)?))?,
         None => absent,
     };

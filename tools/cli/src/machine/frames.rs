@@ -1,9 +1,15 @@
-//! Reads what the guest sends on a link: values, each after its length as a little-endian `u16`.
+//! What travels on a link to or from the guest: values, each after its length as a little-endian `u16`.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use skerry_abi::wire;
+
+pub fn write(mut link: impl Write, value: &impl Serialize) -> anyhow::Result<()> {
+    let encoded = postcard::to_stdvec(value)?;
+    let length = u16::try_from(encoded.len())?.to_le_bytes();
+    Ok(link.write_all(&[&length, &encoded[..]].concat())?)
+}
 
 pub struct Frames<R> {
     link: BufReader<R>,

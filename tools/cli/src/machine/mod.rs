@@ -3,25 +3,35 @@
 //! A thread follows each link and one waits for signals. They report to the main thread, which
 //! alone decides how the run ends.
 
+mod console;
 mod frames;
 mod guardian;
 mod install;
 mod log;
 mod qemu;
 mod symbols;
+mod terminal;
 
+use std::ffi::c_int;
+use std::io::{self, ErrorKind};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
-use std::sync::mpsc;
+use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGWINCH};
+use signal_hook::iterator::Signals;
+use skerry_abi::console::ToGuest;
 use skerry_abi::log::SYSTEM_FAILURE;
 
+use self::console::Uplink;
 pub use self::install::ensure_qemu;
 use self::qemu::Qemu;
 pub use self::symbols::Symbols;
+use self::terminal::RawTerminal;
 use crate::options::RunOptions;
 use crate::shape::Shape;
 use crate::tell;
@@ -41,39 +51,111 @@ pub struct Launch<'a> {
 pub enum Ending {
     PowerOff(u8),
     Timeout(Duration),
+    Signal(c_int),
+    /// A standard stream failed.
+    Broken(anyhow::Error),
     /// QEMU ended although the guest had not powered off.
     Died(ExitStatus),
 }
 
+enum Event {
+    /// With the power-off code, if there was one.
+    LogEnded(Option<u8>),
+    OutputEnded,
+    Stop(Ending),
+}
+
+/// When this returns, QEMU has gone and the terminal is as it was.
 pub fn run(launch: &Launch, symbols: Symbols) -> Result<Ending> {
+    let interactive = launch.options.line.is_none() && terminal::is_attached();
+    let terminal_signals = if interactive { &[SIGHUP, SIGQUIT, SIGWINCH][..] } else { &[] };
+    let signals = Signals::new([SIGINT, SIGTERM].iter().chain(terminal_signals))?;
+    let _terminal = interactive.then(RawTerminal::enter).transpose()?;
     let (mut qemu, links) = Qemu::start(launch)?;
+    let started = Instant::now();
+
     let (events, inbox) = mpsc::channel();
-    let _console = links.console;
-    thread::spawn(move || events.send(log::follow(links.log, &symbols)));
+    let uplink = Uplink::new(links.console.try_clone()?);
+    uplink.send(ToGuest::Terminal(interactive.then(terminal::size)));
+    relay_console(links.console, &uplink, &events);
+    watch(&events, move || await_signal(signals, &uplink));
+    watch(&events, move || Some(Event::LogEnded(log::follow(links.log, &symbols))));
+
+    // The links end when QEMU does. Both are read to their ends, so that no output is lost.
     let limit = launch.options.timeout.unwrap_or(Duration::MAX);
-    Ok(match inbox.recv_timeout(limit) {
-        Ok(Some(code)) => Ending::PowerOff(code),
-        Ok(None) => Ending::Died(qemu.wait()?),
-        Err(_) => Ending::Timeout(limit),
-    })
+    let (mut power_off, mut open_links) = (None, 2);
+    while open_links > 0 {
+        match inbox.recv_timeout(limit.saturating_sub(started.elapsed())) {
+            Ok(Event::LogEnded(code)) => power_off = code,
+            Ok(Event::OutputEnded) => {}
+            Ok(Event::Stop(ending)) => return Ok(ending),
+            Err(_) => return Ok(Ending::Timeout(limit)),
+        }
+        open_links -= 1;
+    }
+    Ok(power_off.map_or(Ending::Died(qemu.wait()?), Ending::PowerOff))
+}
+
+/// Runs `work` on a thread of its own, and reports what it returns.
+fn watch(events: &Sender<Event>, work: impl FnOnce() -> Option<Event> + Send + 'static) {
+    let events = events.clone();
+    thread::spawn(move || work().map(|event| events.send(event).is_ok()));
+}
+
+fn relay_console(link: UnixStream, uplink: &Uplink, events: &Sender<Event>) {
+    let (credits, wants) = mpsc::channel();
+    let (for_input, for_output) = (uplink.clone(), uplink.clone());
+    let broken = |error| Event::Stop(Ending::Broken(error));
+    watch(events, move || console::relay_input(&for_input, wants).err().map(broken));
+    watch(events, move || {
+        let relayed = console::relay_output(link, &for_output, &credits);
+        Some(relayed.map_or_else(broken, |()| Event::OutputEnded))
+    });
+}
+
+fn await_signal(mut signals: Signals, uplink: &Uplink) -> Option<Event> {
+    for signal in &mut signals {
+        match signal {
+            SIGWINCH => uplink.send(ToGuest::Terminal(Some(terminal::size()))),
+            _ => return Some(Event::Stop(Ending::Signal(signal))),
+        }
+    }
+    None
 }
 
 impl Ending {
     /// Says what happened, unless that is plain, and gives the launcher's exit status.
     pub fn report(self) -> ExitCode {
+        let failure = |message: &dyn std::fmt::Display| {
+            tell(format_args!("skerry: {message:#}"));
+            SYSTEM_FAILURE
+        };
+        let signalled = |signal| 128 + signal as u8;
         ExitCode::from(match self {
             Self::PowerOff(code) => code,
             Self::Timeout(limit) => {
                 tell(format_args!("skerry: timed out after {limit:?}"));
                 TIMED_OUT
             }
+            // Ctrl-\ is a way out, and no reason for a core dump.
+            Self::Signal(SIGQUIT) => {
+                tell("");
+                signalled(SIGQUIT)
+            }
+            // A shell stops its script only if we die of the signal too.
+            Self::Signal(signal) => {
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+                signalled(signal)
+            }
+            Self::Broken(error) => match error.downcast_ref().map(io::Error::kind) {
+                Some(ErrorKind::BrokenPipe) => signalled(SIGPIPE),
+                _ => failure(&error),
+            },
             Self::Died(status) if status.success() => {
-                tell("skerry: the machine reset (a triple fault), or QEMU was told to quit");
-                SYSTEM_FAILURE
+                failure(&"the machine reset (a triple fault), or QEMU was told to quit")
             }
             Self::Died(status) => {
-                tell(format_args!("skerry: QEMU died before the guest powered off ({status})"));
-                SYSTEM_FAILURE
+                failure(&format_args!("QEMU ended before the guest powered off ({status})"))
             }
         })
     }

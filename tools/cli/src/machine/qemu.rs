@@ -6,6 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
+use rustix::net::sockopt;
+use skerry_abi::console::{MAX_CHUNK_BYTES, WINDOW_FRAMES};
 use skerry_abi::log::{EXIT_PORT, LOG_PORT};
 
 use super::Launch;
@@ -32,6 +34,8 @@ impl Qemu {
         let script = r#"rm -f -- "$1"; kill -s KILL 0"#;
         let guardian = Guardian::spawn(script, launch.image.as_os_str(), Stdio::null())?;
         let (console, guest_console) = UnixStream::pair()?;
+        // QEMU drops console output that its socket cannot take, so a whole window must fit.
+        sockopt::set_socket_send_buffer_size(&guest_console, 4 * WINDOW_FRAMES * MAX_CHUNK_BYTES)?;
         let (log, guest_log) = UnixStream::pair()?;
         let process = command(launch)
             .process_group(guardian.process_group())
@@ -60,8 +64,8 @@ fn command(Launch { options, shape, fabric, image }: &Launch) -> Command {
     let mut qemu = Command::new(QEMU);
     qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
     qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57"]);
-    qemu.args(match options.machine.accel {
-        Accelerator::Tcg if options.machine.icount => &["-accel", "tcg", "-icount", "shift=0"][..],
+    qemu.args(match options.accel {
+        Accelerator::Tcg if options.icount => &["-accel", "tcg", "-icount", "shift=0"][..],
         Accelerator::Tcg => &["-accel", "tcg,thread=multi"],
         Accelerator::Kvm => &["-accel", "kvm"],
     });

@@ -1,0 +1,155 @@
+//! `system.toml`: reads a system description, checks all of it, and plans what init will start.
+//!
+//! Nothing is ignored or guessed. docs/system-file.md describes the format.
+
+mod mistake;
+mod order;
+mod resolve;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fs, iter};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use skerry_abi::system::{Program, System};
+use skerry_abi::{GroupId, MAX_PES, Span};
+
+use self::mistake::Mistake;
+use self::resolve::Resolver;
+pub use self::syntax::scalar;
+use self::syntax::{Name, ProgramTable, SystemFile};
+use crate::shape::{Shape, ShapeRequest};
+
+/// The names in /bin, each with the binary that it is or is an alias of.
+pub type Catalog<'a> = BTreeMap<&'a str, &'a str>;
+
+/// A system file's text.
+pub struct Description {
+    path: String,
+    text: String,
+}
+
+/// A description that has passed every check, fitted to a machine.
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    pub shape: Shape,
+    services: Vec<String>,
+    /// In the order in which they start.
+    programs: Vec<Planned>,
+}
+
+/// A program whose binary has no place in the archive yet.
+#[derive(Debug, PartialEq)]
+struct Planned {
+    program: Program,
+    binary: String,
+}
+
+/// One `[program.NAME]`.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    name: &'a Name,
+    table: &'a ProgramTable,
+}
+
+impl Entry<'_> {
+    fn is_main(self) -> bool {
+        self.table.main.as_ref().is_some_and(|main| *main.get_ref())
+    }
+}
+
+impl Description {
+    pub fn read(file: &Path) -> Result<Self> {
+        let path = file.display().to_string();
+        let text = fs::read_to_string(file).with_context(|| format!("cannot read {path}"))?;
+        Ok(Self { path, text })
+    }
+
+    /// `overrides` takes precedence over the file's `[machine]`.
+    pub fn plan(&self, overrides: ShapeRequest, catalog: &Catalog) -> Result<Plan> {
+        let explain = |mistake: Mistake| anyhow!(mistake.render(&self.path, &self.text));
+        let file: SystemFile = toml::from_str(&self.text).map_err(|error| explain(error.into()))?;
+        let shape = Shape::new(overrides.or(file.machine))?;
+
+        let mut entries: Vec<_> =
+            file.program.iter().map(|(name, table)| Entry { name, table }).collect();
+        entries.sort_by_key(|entry| entry.name.span().start);
+        ensure!(entries.len() < MAX_PES, "{} has more programs than a system has PEs", self.path);
+        let services = resolve::services(&entries).map_err(explain)?;
+        let resolver = Resolver {
+            catalog,
+            services: &services,
+            groups: shape.topology.groups.into(),
+            described_groups: file.machine.kernels(),
+        };
+        let order = order::start_order(&entries).map_err(explain)?;
+        let programs = order.into_iter().map(|entry| resolver.program(entry).map_err(explain));
+        let programs = programs.collect::<Result<_>>()?;
+
+        let mut mains = entries.iter().filter(|entry| entry.is_main());
+        let main = mains.next().with_context(|| {
+            format!("{} has no main program: give one [program.NAME] `main = true`", self.path)
+        })?;
+        if let Some(second) = mains.find_map(|entry| entry.table.main.as_ref()) {
+            let mistake = Mistake::at(second, "a system has one main program");
+            return Err(explain(mistake.advise(format!("`{}` is main already", main.name))));
+        }
+
+        let plan = Plan { shape, services, programs };
+        plan.check_pes()?;
+        Ok(plan)
+    }
+}
+
+impl Plan {
+    pub fn starts(&self, binary: &str) -> bool {
+        self.programs.iter().any(|planned| planned.binary == binary)
+    }
+
+    pub fn append_main_arguments(&mut self, arguments: [&str; 2]) {
+        for planned in self.programs.iter_mut().filter(|planned| planned.program.main) {
+            planned.program.args.extend(arguments.map(String::from));
+        }
+    }
+
+    /// `locate` finds a binary in the archive.
+    pub fn into_system(
+        self,
+        boot_unix_nanos: u64,
+        locate: impl Fn(&str) -> Result<Span>,
+    ) -> Result<System> {
+        let locate =
+            |Planned { program, binary }| Ok(Program { image: locate(&binary)?, ..program });
+        // Until every package of the default system exists, a missing one is left out.
+        let programs = self.programs.into_iter().map(locate).filter_map(Result::<_>::ok).collect();
+        Ok(System {
+            topology: self.shape.topology,
+            boot_unix_nanos,
+            names: self.services,
+            programs,
+        })
+    }
+
+    fn check_pes(&self) -> Result<()> {
+        let residents = |group: GroupId| -> Vec<&str> {
+            let here = self.programs.iter().filter(|it| it.program.groups.contains(&group));
+            let init = (group == GroupId(0)).then_some("init");
+            iter::once("its kernel").chain(init).chain(here.map(|it| &*it.program.name)).collect()
+        };
+        let topology = self.shape.topology;
+        let fullest = topology.group_ids().max_by_key(|&group| residents(group).len());
+        let fullest = fullest.unwrap_or_default();
+        let (residents, pes) = (residents(fullest), topology.pes_per_group);
+        ensure!(
+            residents.len() <= pes.into(),
+            "too few PEs: group {fullest} has {pes}, and needs {needed} for {}; \
+             use --pes {needed} or more",
+            residents.join(", "),
+            needed = residents.len(),
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,142 @@
+//! Checks one program's table against the rest of the system, and turns names into numbers.
+
+use std::collections::BTreeSet;
+
+use skerry_abi::system::{Mount, Program};
+use skerry_abi::{GroupId, MAX_NAMES, NameId, Note, Span};
+
+use super::mistake::Mistake;
+use super::syntax::{Name, Placement};
+use super::{Catalog, Entry, Planned};
+use crate::image::guest_path;
+use crate::suggest::suggest;
+
+pub struct Resolver<'a> {
+    pub catalog: &'a Catalog<'a>,
+    /// What the system's programs serve.
+    pub services: &'a [String],
+    /// The groups that the machine has.
+    pub groups: usize,
+    /// The groups that the file was written for, which the command line may have overridden.
+    pub described_groups: usize,
+}
+
+/// The names that programs serve, each once.
+pub fn services(entries: &[Entry]) -> Result<Vec<String>, Mistake> {
+    let mut services = Vec::new();
+    for name in entries.iter().flat_map(|entry| &entry.table.serves) {
+        if !services.contains(name.get_ref()) {
+            services.push(checked(name)?.to_owned());
+        }
+        if services.len() > MAX_NAMES {
+            return Err(Mistake::at(name, format!("a system has at most {MAX_NAMES} services")));
+        }
+    }
+    Ok(services)
+}
+
+impl Resolver<'_> {
+    pub fn program(&self, entry: Entry) -> Result<Planned, Mistake> {
+        let table = entry.table;
+        let (name, binary) = self.name_and_binary(entry)?;
+        let program = Program {
+            name: name.to_owned(),
+            image: Span::default(),
+            groups: self.groups(entry)?,
+            args: table.args.clone(),
+            env: table.env.iter().map(variable).collect::<Result<_, _>>()?,
+            serves: self.service_set(table.serves.iter())?,
+            uses: self.service_set(table.connects_to())?,
+            mounts: self.mounts(entry)?,
+            limits: table.quota.limits(),
+            grants: table.grants.clone(),
+            device: table.device.as_ref().map(|table| table.device()),
+            console: table.console.as_ref().map(|name| self.service(name)).transpose()?,
+            main: entry.is_main(),
+        };
+        Ok(Planned { program, binary: binary.to_owned() })
+    }
+
+    fn name_and_binary<'a>(&'a self, entry: Entry<'a>) -> Result<(&'a str, &'a str), Mistake> {
+        let name = checked(entry.name)?;
+        let wanted = entry.table.binary.as_ref().unwrap_or(entry.name);
+        match self.catalog.get_key_value(wanted.get_ref().as_str()) {
+            // A multi-call binary learns what to be from its name.
+            Some((alias, binary)) if alias != binary => Ok((alias, binary)),
+            Some((_, binary)) => Ok((name, binary)),
+            None => Err(Mistake::at(wanted, format!("there is no binary `{wanted}`"))
+                .advise(suggest(wanted.get_ref(), self.catalog.keys().copied()))),
+        }
+    }
+
+    fn groups(&self, entry: Entry) -> Result<Vec<GroupId>, Mistake> {
+        let Some(placement) = &entry.table.group else { return Ok(vec![GroupId(0)]) };
+        let numbers = match placement.get_ref() {
+            Placement::All => (0..self.groups).collect(),
+            Placement::Groups(numbers) => numbers.clone(),
+        };
+        let known = self.groups.max(self.described_groups);
+        if let Some(missing) = numbers.iter().find(|&&number| number >= known) {
+            let advice = format!("groups count from 0, and `kernels` in [machine] is {known}");
+            return Err(
+                Mistake::at(placement, format!("there is no group {missing}")).advise(advice)
+            );
+        }
+        let is_single = matches!(placement.get_ref(), Placement::Groups(list) if list.len() == 1);
+        if !is_single && (entry.is_main() || entry.table.device.is_some()) {
+            let who = if entry.is_main() { "the main program" } else { "a device's driver" };
+            return Err(Mistake::at(placement, format!("{who} runs in one group only")));
+        }
+        let wrapped = numbers.iter().map(|number| GroupId((number % self.groups) as u8));
+        Ok(BTreeSet::from_iter(wrapped).into_iter().collect())
+    }
+
+    fn mounts(&self, entry: Entry) -> Result<Vec<Mount>, Mistake> {
+        let mut mounts: Vec<Mount> = Vec::new();
+        for (written, service) in &entry.table.mounts {
+            let path = guest_path(written.get_ref())
+                .map_err(|error| Mistake::at(written, error.to_string()))?;
+            if mounts.iter().any(|mount| mount.path == path) {
+                return Err(Mistake::at(written, format!("{path} is mounted twice")));
+            }
+            mounts.push(Mount { path, service: self.service(service)? });
+        }
+        Ok(mounts)
+    }
+
+    fn service_set<'a>(
+        &self,
+        names: impl Iterator<Item = &'a Name>,
+    ) -> Result<Vec<NameId>, Mistake> {
+        let ids: Result<BTreeSet<_>, _> = names.map(|name| self.service(name)).collect();
+        Ok(ids?.into_iter().collect())
+    }
+
+    fn service(&self, name: &Name) -> Result<NameId, Mistake> {
+        match self.services.iter().position(|service| service == name.get_ref()) {
+            Some(position) => Ok(NameId(position as u16)),
+            None => Err(Mistake::at(name, format!("no program serves `{name}`"))
+                .advise(suggest(name.get_ref(), self.services.iter().map(String::as_str)))),
+        }
+    }
+}
+
+/// The name of a program or a service. It has to fit in listings and in crash reports.
+fn checked(name: &Name) -> Result<&str, Mistake> {
+    let text = name.get_ref();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    if !is_plain || !(1..=Note::CAPACITY).contains(&text.len()) {
+        let advice = format!("use 1 to {} bytes of letters, digits, `-`, `_`, `.`", Note::CAPACITY);
+        return Err(Mistake::at(name, format!("{text:?} cannot be a name")).advise(advice));
+    }
+    Ok(text)
+}
+
+fn variable((name, value): (&Name, &String)) -> Result<(String, String), Mistake> {
+    match name.get_ref() {
+        text if text.is_empty() || text.contains('=') => {
+            Err(Mistake::at(name, "a variable's name cannot be empty or contain `=`"))
+        }
+        text => Ok((text.clone(), value.clone())),
+    }
+}

@@ -1,0 +1,192 @@
+//! The keys and values of a system file. Whatever a later check may point at keeps its span.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use skerry_abi::PAGE_SIZE;
+use skerry_abi::object::Limits;
+use skerry_abi::system::{Device, Privilege};
+use toml::{Spanned, Value};
+
+use crate::shape::ShapeRequest;
+use crate::size::Size;
+
+const DEFAULT_QUOTA: Limits = Limits { capabilities: 16_384, memory_bytes: 256 << 20 };
+
+pub type Name = Spanned<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SystemFile {
+    #[serde(default)]
+    pub machine: ShapeRequest,
+    #[serde(default)]
+    pub program: BTreeMap<Name, ProgramTable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, as in [program.NAME]")]
+pub struct ProgramTable {
+    pub binary: Option<Name>,
+    pub main: Option<Spanned<bool>>,
+    pub group: Option<Spanned<Placement>>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<Name, String>,
+    pub serves: Vec<Name>,
+    pub uses: Vec<Name>,
+    pub mounts: BTreeMap<Name, Name>,
+    pub console: Option<Name>,
+    pub grants: Vec<Privilege>,
+    pub device: Option<DeviceTable>,
+    pub quota: QuotaTable,
+}
+
+impl ProgramTable {
+    /// The services that it may connect to.
+    pub fn connects_to(&self) -> impl Iterator<Item = &Name> {
+        self.uses.iter().chain(self.mounts.values())
+    }
+
+    /// The services that must run before it starts.
+    pub fn needs(&self) -> impl Iterator<Item = &Name> {
+        self.connects_to().chain(&self.console)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub enum Placement {
+    All,
+    Groups(Vec<usize>),
+}
+
+impl TryFrom<Value> for Placement {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let number = |value: &Value| value.as_integer()?.try_into().ok();
+        let groups = match &value {
+            Value::String(word) if word == "all" => return Ok(Self::All),
+            Value::Array(list) if !list.is_empty() => list.iter().map(number).collect(),
+            single => number(single).map(|group| vec![group]),
+        };
+        groups.map(Self::Groups).ok_or("expected a group's number, a list of them, or \"all\"")
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, as in { memory = \"64M\" }")]
+pub struct QuotaTable {
+    memory: Option<Limit<Memory>>,
+    capabilities: Option<Limit<Capabilities>>,
+}
+
+impl QuotaTable {
+    pub fn limits(&self) -> Limits {
+        Limits {
+            capabilities: match self.capabilities {
+                None => DEFAULT_QUOTA.capabilities,
+                Some(Limit::AtMost(Capabilities(count))) => count,
+                Some(Limit::Unlimited) => Limits::NONE.capabilities,
+            },
+            memory_bytes: match self.memory {
+                None => DEFAULT_QUOTA.memory_bytes,
+                Some(Limit::AtMost(Memory(size))) => size.0,
+                Some(Limit::Unlimited) => Limits::NONE.memory_bytes,
+            },
+        }
+    }
+}
+
+enum Limit<T> {
+    AtMost(T),
+    Unlimited,
+}
+
+impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Limit<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match &*scalar::<String, D>(deserializer)? {
+            "unlimited" => Ok(Self::Unlimited),
+            text => text.parse().map(Self::AtMost).map_err(D::Error::custom),
+        }
+    }
+}
+
+struct Capabilities(u32);
+
+impl FromStr for Capabilities {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| "expected a number, or \"unlimited\"".into())
+    }
+}
+
+/// At least a page, so that a forgotten unit is caught.
+#[derive(Clone, Copy)]
+struct Memory(Size);
+
+impl FromStr for Memory {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse()? {
+            size @ Size(..PAGE_SIZE) => Err(format!("{size} is less than a page: add a unit")),
+            size => Ok(Self(size)),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, as in { pci = \"1af4:1043\", dma = \"64K\" }")]
+pub struct DeviceTable {
+    #[serde(deserialize_with = "scalar")]
+    pci: PciId,
+    #[serde(deserialize_with = "scalar")]
+    dma: Memory,
+}
+
+impl DeviceTable {
+    pub fn device(&self) -> Device {
+        let (PciId { vendor, device }, Memory(Size(dma_bytes))) = (self.pci, self.dma);
+        Device { vendor, device, dma_bytes: dma_bytes.next_multiple_of(PAGE_SIZE) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct PciId {
+    vendor: u16,
+    device: u16,
+}
+
+impl FromStr for PciId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let hex = |digits| u16::from_str_radix(digits, 16).ok();
+        let ids = |(vendor, device)| Some(Self { vendor: hex(vendor)?, device: hex(device)? });
+        let id = text.split_once(':').and_then(ids);
+        id.ok_or("expected VENDOR:DEVICE in hexadecimal, such as \"1af4:1043\"")
+    }
+}
+
+/// Reads a string or a number as the command line would read its text.
+pub fn scalar<'de, T, D>(deserializer: D) -> Result<T, D::Error>
+where
+    T: FromStr<Err: Display>,
+    D: Deserializer<'de>,
+{
+    let text = match Value::deserialize(deserializer)? {
+        Value::String(text) => text,
+        Value::Integer(number) => number.to_string(),
+        Value::Float(number) => number.to_string(),
+        other => {
+            let found = other.type_str();
+            return Err(D::Error::custom(format!("expected a number or a string, not a {found}")));
+        }
+    };
+    text.parse().map_err(D::Error::custom)
+}
