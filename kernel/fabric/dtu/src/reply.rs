@@ -1,0 +1,73 @@
+//! Ending calls.
+//!
+//! A reply right names the caller's record of the call, so a server can keep any number of them
+//! and the DTU stores nothing on its side.
+
+use skerry_abi::dtu::{Arrival, CallSlot, Header, MAX_MESSAGE_BYTES, Payload, Source, Ticket};
+use skerry_abi::{Error, Label, MAX_PES, PeId, PhysAddr, Result};
+
+use crate::Machine;
+use crate::send::refund;
+use crate::unit::Call;
+use crate::wait::{hand_over, signal};
+
+#[inline(always)]
+pub(crate) fn reply_right(caller: PeId, slot: CallSlot, serial: u64) -> Ticket {
+    Ticket(serial << 13 | (slot.index() as u64) << 10 | u64::from(caller.0))
+}
+
+/// Replies to the call that `ticket` stands for.
+#[inline(always)]
+pub fn reply<M: Machine>(
+    machine: &mut M,
+    pe: PeId,
+    ticket: Ticket,
+    payload: Payload,
+) -> Result<()> {
+    if usize::from(payload.len) > MAX_MESSAGE_BYTES {
+        return Err(Error::MessageTooLong);
+    }
+    let caller = PeId((ticket.0 % MAX_PES as u64) as u16);
+    let slot = CallSlot::new(ticket.0 as usize >> 10);
+    let endpoint = match machine.dtu(caller).calls[slot.index()] {
+        Call::Open { serial, endpoint, server } if serial == ticket.0 >> 13 && server == pe => {
+            endpoint
+        }
+        _ => return Err(Error::NoCaller),
+    };
+    let outbox = machine.dtu(pe).outbox(payload.mailbox);
+    finish(machine, caller, slot, ending(slot, pe, Arrival::Reply, payload.len), outbox);
+    refund(machine, caller, endpoint);
+    Ok(())
+}
+
+/// Ends an open call without a reply.
+pub(crate) fn fail<M: Machine>(machine: &mut M, caller: PeId, slot: CallSlot) {
+    let room = machine.dtu(caller).pages.reply_room(slot);
+    finish(machine, caller, slot, ending(slot, caller, Arrival::Failed, 0), room);
+}
+
+#[inline(always)]
+fn ending(slot: CallSlot, sender: PeId, arrival: Arrival, len: u16) -> Header {
+    Header { label: Label(0), ticket: Ticket(0), len, sender, source: Source::call(slot), arrival }
+}
+
+#[inline(always)]
+fn finish<M: Machine>(
+    machine: &mut M,
+    caller: PeId,
+    slot: CallSlot,
+    header: Header,
+    from: PhysAddr,
+) {
+    let dtu = machine.dtu(caller);
+    if dtu.awaited.contains(header.source) {
+        dtu.calls[slot.index()] = Call::Free;
+        hand_over(machine, caller, header, from);
+    } else {
+        dtu.calls[slot.index()] = Call::Ended;
+        let room = dtu.pages.reply_room(slot);
+        machine.deliver(room, header, from);
+        signal(machine, caller, header.source);
+    }
+}

@@ -1,0 +1,128 @@
+//! The state of one PE's DTU.
+
+use skerry_abi::control::PePages;
+use skerry_abi::dtu::{CallSlot, Mailbox, Payload, Source, Sources};
+use skerry_abi::{PeId, PhysAddr, Selector};
+
+use crate::Table;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Dtu {
+    pub(crate) state: State,
+    /// What it waits for. Empty unless the state is `Waiting`.
+    pub(crate) awaited: Sources,
+    /// Where the awaited message goes.
+    pub(crate) inbox: PhysAddr,
+    /// The sources that have something to take.
+    pub(crate) ready: Sources,
+    /// The low endpoints that cannot be waited on.
+    pub(crate) silent: Sources,
+    /// The sources that enter the upcall. Empty while that is masked.
+    pub(crate) alerts: Sources,
+    pub(crate) last_taken: Source,
+    pub(crate) pages: PePages,
+    pub(crate) table: Table,
+    pub(crate) calls: [Call; CallSlot::COUNT],
+    /// Numbers calls and send endpoints. It survives a reset, so that a late reply or credit
+    /// never matches something newer.
+    pub(crate) serial: u64,
+    /// The next PE in the queue of the receive endpoint that this one waits to send to.
+    pub(crate) next_sender: Option<PeId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum State {
+    Off,
+    /// Prepared, and not yet started.
+    Loading,
+    Running,
+    Waiting,
+    /// Blocked until its endpoint has a credit.
+    Starved(Outgoing),
+    /// Blocked in the receiver's queue until that has a slot.
+    Queued(Outgoing),
+    Stopped,
+}
+
+/// A message that is still in its sender's outbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Outgoing {
+    pub endpoint: Selector,
+    pub payload: Payload,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Mode {
+    OneWay,
+    Call {
+        slot: CallSlot,
+        then: Sources,
+    },
+    /// Needs no credit, and leaves the sender stopped.
+    Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Call {
+    Free,
+    Open {
+        serial: u64,
+        endpoint: Selector,
+        server: PeId,
+    },
+    /// The reply, or word of its failure, is in the slot's room.
+    Ended,
+}
+
+impl Dtu {
+    pub const OFF: Self = Self {
+        state: State::Off,
+        awaited: Sources::NONE,
+        inbox: PhysAddr(0),
+        ready: Sources::NONE,
+        silent: Sources((1 << Selector::WAITABLE) - 1),
+        alerts: Sources::NONE,
+        last_taken: Source::endpoint(0),
+        pages: PePages(PhysAddr(0)),
+        table: Table::NONE,
+        calls: [Call::Free; CallSlot::COUNT],
+        serial: 0,
+        next_sender: None,
+    };
+
+    #[inline]
+    pub fn outbox(&self, mailbox: Mailbox) -> PhysAddr {
+        self.pages.mailboxes() + mailbox.outbox_offset()
+    }
+
+    #[inline]
+    pub fn inbox(&self, mailbox: Mailbox) -> PhysAddr {
+        self.pages.mailboxes() + mailbox.inbox_offset()
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.state == State::Off
+    }
+
+    /// Whether the PE may issue a command.
+    pub fn is_running(&self) -> bool {
+        self.state == State::Running
+    }
+
+    /// Chooses the sources that end any wait and enter the upcall.
+    pub fn set_alerts(&mut self, sources: Sources) {
+        self.alerts = sources;
+    }
+
+    /// Whether one of those is ready.
+    #[inline]
+    pub fn is_alerted(&self) -> bool {
+        !self.ready.and(self.alerts).is_empty()
+    }
+
+    /// The sources that have something to take.
+    pub fn ready(&self) -> Sources {
+        self.ready
+    }
+}
