@@ -35,6 +35,7 @@ pub struct Limits {
 
 impl Limits {
     pub const NONE: Self = Self { capabilities: u32::MAX, memory_bytes: u64::MAX };
+    pub const ZERO: Self = Self { capabilities: 0, memory_bytes: 0 };
 
     /// The lower of each pair of limits.
     pub fn min(self, other: Self) -> Self {
@@ -126,6 +127,8 @@ pub struct Narrowing {
     pub part: Option<Span>,
     /// A badge for a name that has none yet.
     pub badge: Option<Badge>,
+    /// Lower limits for a quota.
+    pub limits: Option<Limits>,
 }
 
 impl Narrowing {
@@ -133,11 +136,11 @@ impl Narrowing {
     pub const NONE: Self = Self::rights(Rights::all());
 
     pub const fn rights(rights: Rights) -> Self {
-        Self { rights, part: None, badge: None }
+        Self { rights, part: None, badge: None, limits: None }
     }
 
     pub const fn part(part: Span, rights: Rights) -> Self {
-        Self { rights, part: Some(part), badge: None }
+        Self { rights, part: Some(part), badge: None, limits: None }
     }
 }
 
@@ -172,6 +175,7 @@ impl Object {
             }
             (Self::Quota { first, count, limits }, None) => {
                 let groups = cut(Span::new(first.into(), count.into()))?;
+                let limits = limits.min(narrowing.limits.unwrap_or(Limits::NONE));
                 Self::Quota { first: groups.start as u8, count: groups.len as u8, limits }
             }
             (Self::Ports(span), None) => Self::Ports(cut(span)?),

@@ -84,6 +84,26 @@ pub enum Syscall {
     Shutdown { system: Selector, code: u8 },
 }
 
+impl Syscall {
+    /// The free selector of the caller that the call fills.
+    #[inline]
+    pub const fn destination(&self) -> Option<Selector> {
+        match *self {
+            Self::Allocate { into, .. }
+            | Self::Derive { into, .. }
+            | Self::CreateReceiveGate { into, .. }
+            | Self::CreateSendGate { into, .. }
+            | Self::Register { into, .. }
+            | Self::CreateSession { into, .. }
+            | Self::Map { into, .. }
+            | Self::Split { into, .. }
+            | Self::Obtain { into, .. }
+            | Self::CreateVpe { into, .. } => Some(into),
+            _ => None,
+        }
+    }
+}
+
 /// What a revoke removes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Scope {
