@@ -14,6 +14,8 @@ pub const MAX_CPUS: usize = 16;
 pub const MIN_GROUP_MEMORY_BYTES: u64 = 8 << 20;
 /// Where PCI devices have their configuration space and registers. The first 256 MiB are ECAM.
 pub const REGISTERS: Span = Span::new(0xb000_0000, 0xfec0_0000 - 0xb000_0000);
+/// The addresses of [`Space::Nvm`](crate::Space::Nvm). Only those of a region lead anywhere.
+pub const NVM: Span = Span::new(0, 1 << 48);
 
 /// The shape of the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +71,17 @@ pub struct BootHeader {
     pub init: BootProgram,
     /// The archive of programs and files.
     pub archive: Span,
+    /// `None` in a system that has no NVM regions.
+    pub nvm: Option<NvmDevices>,
+}
+
+/// The physical addresses, above all DRAM, at which the files of the state folder are mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NvmDevices {
+    /// Starts on a GiB.
+    pub chip: Span,
+    /// Follows the chip.
+    pub image: Span,
 }
 
 /// A kernel's start-up block.
@@ -101,7 +114,9 @@ pub mod init_caps {
     pub const REGISTERS: Selector = nth(4);
     pub const PORTS: Selector = nth(5);
     pub const INTERRUPTS: Selector = nth(6);
+    /// Memory over [`NVM`](super::NVM).
+    pub const NVM: Selector = nth(7);
     /// The mappings of its segments come next.
-    pub const FIRST_MAPPING: Selector = nth(7);
-    pub const FIRST_FREE: Selector = nth(13);
+    pub const FIRST_MAPPING: Selector = nth(8);
+    pub const FIRST_FREE: Selector = nth(14);
 }

@@ -58,6 +58,8 @@ errors! {
     PeerGone => "the other program has ended",
     Refused => "the other program refused",
     ShuttingDown => "the system is shutting down",
+    NotMappable => "NVM cannot be mapped",
+    Damaged => "the NVM is damaged there",
 }
 
 impl Error {

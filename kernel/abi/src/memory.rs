@@ -77,6 +77,8 @@ pub enum Space {
     Dram,
     /// A device's registers: mapped uncached, or accessed 1, 2, 4 or 8 aligned bytes at a time.
     Registers,
+    /// Reached only by reads and writes, which the NVM controller encrypts and verifies.
+    Nvm,
 }
 
 /// Bytes in one [`Space`].

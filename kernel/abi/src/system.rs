@@ -39,6 +39,8 @@ pub struct Program {
     pub limits: Limits,
     pub grants: Vec<Privilege>,
     pub device: Option<Device>,
+    /// The parts of the NVM that it owns.
+    pub regions: Vec<NvmRegion>,
     /// The service that gives it standard input, output and error. Without one it reads nothing
     /// and writes to the log.
     pub console: Option<NameId>,
@@ -73,6 +75,16 @@ pub struct Device {
     pub device: u16,
     /// The size of the DMA memory that comes with it.
     pub dma_bytes: u64,
+}
+
+/// A named part of the NVM.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NvmRegion {
+    pub name: String,
+    /// Addresses in [`NVM`](crate::boot::NVM).
+    pub span: Span,
+    /// Whether it is empty at every boot.
+    pub volatile: bool,
 }
 
 /// One name in the archive.

@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use skerry_abi::boot::{BootProgram, KernelBoot, REGISTERS, init_caps};
+use skerry_abi::boot::{BootProgram, KernelBoot, NVM, REGISTERS, init_caps};
 use skerry_abi::control::{Control, INTERRUPT_LINES};
 use skerry_abi::log::SYSTEM_FAILURE;
 use skerry_abi::object::{Limits, Object};
@@ -98,6 +98,7 @@ impl Kernel {
 
         let count = self.membership.groups().iter().count() as u8;
         let registers = Region { space: Space::Registers, span: REGISTERS };
+        let nvm = Region { space: Space::Nvm, span: NVM };
         let names = Object::Name { names: Span::new(0, MAX_NAMES as u64), badge: None };
         for (into, object, rights) in [
             (
@@ -119,6 +120,7 @@ impl Kernel {
                 Object::Interrupt(Span::new(0, INTERRUPT_LINES)),
                 Rights::empty(),
             ),
+            (init_caps::NVM, Object::Memory(nvm), Rights::READ_WRITE),
         ] {
             self.create(slot, Some(into), object, rights | Rights::PASS)?;
         }

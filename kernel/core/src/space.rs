@@ -6,7 +6,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
 use skerry_abi::control::Control;
-use skerry_abi::{Error, PAGE_SIZE, Region, Result, Rights, Span, VirtAddr, layout};
+use skerry_abi::{Error, PAGE_SIZE, Region, Result, Rights, Space, Span, VirtAddr, layout};
 
 use crate::vpe::Slot;
 use crate::{Fabric, Kernel};
@@ -89,6 +89,9 @@ impl Kernel {
     ) -> Result<()> {
         self.vpes[slot].space.check_free(addresses)?;
         if let Some(memory) = memory {
+            if memory.space == Space::Nvm {
+                return Err(Error::NotMappable);
+            }
             if !memory.span.is_pages() {
                 return Err(Error::Unaligned);
             }

@@ -6,15 +6,19 @@
 //! | read `system.toml` | `description` |
 //! | build what changed | [`Workspace`] |
 //! | pack programs and files | `image` |
+//! | lock and prepare the NVM's files | `state` |
 //! | run the machine | `machine` |
 
 mod description;
 mod image;
 mod machine;
+mod nvm;
 mod options;
+mod progress;
 mod run;
 mod shape;
 mod size;
+mod state;
 mod suggest;
 mod workspace;
 
@@ -35,12 +39,15 @@ const REFUSED: u8 = 2;
 pub enum Command {
     /// Build what changed and boot it in QEMU
     Run(RunOptions),
+    /// Examine or salvage the NVM of a system that is not running
+    Nvm(nvm::Options),
 }
 
 impl Command {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(options) => run::run(&options),
+            Self::Nvm(options) => nvm::run(&options),
         }
     }
 }

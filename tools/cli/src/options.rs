@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::shape::ShapeRequest;
+use crate::state::StateOption;
 
 #[derive(clap::Args, Debug)]
 pub struct RunOptions {
@@ -23,6 +24,13 @@ pub struct RunOptions {
     /// Put an optional program, such as guest-tests or bench, in /bin; repeatable
     #[arg(long, value_name = "PROGRAM")]
     pub(crate) with: Vec<String>,
+
+    #[command(flatten)]
+    pub(crate) state: StateOption,
+
+    /// Use a fresh NVM, and discard it afterwards
+    #[arg(long, conflicts_with = "state")]
+    pub(crate) ephemeral: bool,
 
     /// Stop the guest after this long and exit with status 124
     #[arg(long, value_name = "SECS", value_parser = seconds)]

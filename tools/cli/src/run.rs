@@ -8,6 +8,7 @@ use crate::description::{Catalog, Description};
 use crate::image::{self, Addition};
 use crate::machine::{self, Launch, Symbols};
 use crate::options::RunOptions;
+use crate::state::State;
 use crate::suggest::suggest;
 use crate::workspace::{Role, Workspace};
 
@@ -39,8 +40,12 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let programs = guests.binaries.iter().map(|binary| binary.file.clone());
     let symbols = Symbols::new(workspace.root(), &fabric.file, programs.collect());
     let shape = plan.shape;
-    let image = image::build(plan, &guests, &additions)?;
+    let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
+    let image = image::build(plan, &guests, &additions, state.as_ref().map(|it| it.devices))?;
 
-    let launch = Launch { options, shape, fabric: &fabric.file, image: image.path() };
-    Ok(machine::run(&launch, symbols)?.report())
+    let launch =
+        Launch { options, shape, fabric: &fabric.file, image: image.path(), state: state.as_ref() };
+    let ending = machine::run(&launch, symbols)?;
+    state.map(State::close).transpose()?;
+    Ok(ending.report())
 }

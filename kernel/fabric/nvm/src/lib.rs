@@ -43,7 +43,7 @@ pub use frame::Blocks;
 pub use keys::Entropy;
 pub use layout::{BLOCK_BYTES, CHIP_BYTES, MAX_BYTES, PAGE_BYTES, VERSION, image_bytes};
 pub use media::{Media, Medium};
-pub use regions::{Address, Area, PersistLevel, Plan, Region};
+pub use regions::{Address, Area, MAX_NAME_BYTES, PersistLevel, Plan, Region};
 pub use registers::Registers;
 pub use salvage::{Salvaged, salvage};
 pub use setup::{configure, format, inspect};

@@ -6,6 +6,7 @@
 
 use core::fmt;
 use core::ops::Add;
+use core::str::FromStr;
 
 use arrayvec::{ArrayString, ArrayVec};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use crate::layout::{Level, MAX_BYTES, PAGE_BYTES, Page};
 use crate::{PlanError, Result};
 
 pub const MAX_REGIONS: usize = 48;
+/// The longest name of a region.
 pub const MAX_NAME_BYTES: usize = 32;
 pub const MAX_EXTENTS: usize = 256;
 const PAGE: u64 = PAGE_BYTES as u64;
@@ -89,6 +91,15 @@ impl fmt::Display for PersistLevel {
             Self::Strict => f.pad("strict"),
             _ => self.level().0.fmt(f),
         }
+    }
+}
+
+impl FromStr for PersistLevel {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let level = ["1", "2", "3", "strict"].iter().position(|&name| name == text);
+        level.map(|level| Self::ALL[level]).ok_or("expected 1, 2, 3 or \"strict\"")
     }
 }
 

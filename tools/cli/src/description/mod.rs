@@ -3,6 +3,7 @@
 //! Nothing is ignored or guessed. docs/system-file.md describes the format.
 
 mod mistake;
+mod nvm;
 mod order;
 mod resolve;
 mod syntax;
@@ -18,6 +19,7 @@ use skerry_abi::system::{Program, System};
 use skerry_abi::{GroupId, MAX_PES, Span};
 
 use self::mistake::Mistake;
+use self::nvm::NvmTable;
 use self::resolve::Resolver;
 pub use self::syntax::scalar;
 use self::syntax::{Name, ProgramTable, SystemFile};
@@ -36,6 +38,7 @@ pub struct Description {
 #[derive(Debug, PartialEq)]
 pub struct Plan {
     pub shape: Shape,
+    nvm: NvmTable,
     services: Vec<String>,
     /// In the order in which they start.
     programs: Vec<Planned>,
@@ -79,6 +82,7 @@ impl Description {
         entries.sort_by_key(|entry| entry.name.span().start);
         ensure!(entries.len() < MAX_PES, "{} has more programs than a system has PEs", self.path);
         let services = resolve::services(&entries).map_err(explain)?;
+        file.nvm.check_regions(&entries).map_err(explain)?;
         let resolver = Resolver {
             catalog,
             services: &services,
@@ -98,7 +102,7 @@ impl Description {
             return Err(explain(mistake.advise(format!("`{}` is main already", main.name))));
         }
 
-        let plan = Plan { shape, services, programs };
+        let plan = Plan { shape, nvm: file.nvm, services, programs };
         plan.check_pes()?;
         Ok(plan)
     }

@@ -51,6 +51,7 @@ impl Resolver<'_> {
             limits: table.quota.limits(),
             grants: table.grants.clone(),
             device: table.device.as_ref().map(|table| table.device()),
+            regions: table.regions.iter().map(|(name, table)| table.region(name)).collect(),
             console: table.console.as_ref().map(|name| self.service(name)).transpose()?,
             main: entry.is_main(),
         };
@@ -83,8 +84,12 @@ impl Resolver<'_> {
             );
         }
         let is_single = matches!(placement.get_ref(), Placement::Groups(list) if list.len() == 1);
-        if !is_single && (entry.is_main() || entry.table.device.is_some()) {
-            let who = if entry.is_main() { "the main program" } else { "a device's driver" };
+        let singletons = [
+            (entry.is_main(), "the main program"),
+            (entry.table.device.is_some(), "a device's driver"),
+            (!entry.table.regions.is_empty(), "a region's owner"),
+        ];
+        if let Some((_, who)) = singletons.into_iter().find(|&(is, _)| is && !is_single) {
             return Err(Mistake::at(placement, format!("{who} runs in one group only")));
         }
         let wrapped = numbers.iter().map(|number| GroupId((number % self.groups) as u8));
@@ -121,8 +126,8 @@ impl Resolver<'_> {
     }
 }
 
-/// The name of a program or a service. It has to fit in listings and in crash reports.
-fn checked(name: &Name) -> Result<&str, Mistake> {
+/// The name of a program, a service or a region. It has to fit in listings and in crash reports.
+pub fn checked(name: &Name) -> Result<&str, Mistake> {
     let text = name.get_ref();
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
     if !is_plain || !(1..=Note::CAPACITY).contains(&text.len()) {

@@ -11,6 +11,7 @@ use skerry_abi::object::Limits;
 use skerry_abi::system::{Device, Privilege};
 use toml::{Spanned, Value};
 
+use super::nvm::{NvmTable, RegionTable};
 use crate::shape::ShapeRequest;
 use crate::size::Size;
 
@@ -23,6 +24,8 @@ pub type Name = Spanned<String>;
 pub struct SystemFile {
     #[serde(default)]
     pub machine: ShapeRequest,
+    #[serde(default)]
+    pub nvm: NvmTable,
     #[serde(default)]
     pub program: BTreeMap<Name, ProgramTable>,
 }
@@ -41,6 +44,7 @@ pub struct ProgramTable {
     pub console: Option<Name>,
     pub grants: Vec<Privilege>,
     pub device: Option<DeviceTable>,
+    pub regions: BTreeMap<Name, RegionTable>,
     pub quota: QuotaTable,
 }
 
@@ -127,7 +131,7 @@ impl FromStr for Capabilities {
 
 /// At least a page, so that a forgotten unit is caught.
 #[derive(Clone, Copy)]
-struct Memory(Size);
+pub struct Memory(pub Size);
 
 impl FromStr for Memory {
     type Err = String;

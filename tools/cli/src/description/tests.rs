@@ -118,6 +118,25 @@ fn every_mistake_names_its_line_and_cause() {
         ("[program.m3fs]\nmain = true", 4, &["one main program", "`sh` is main already"]),
         ("[program.sh]", 3, &["duplicate key"]),
         ("[machine]\nkernels = 65", 4, &["expected a number from 1 to 64"]),
+        ("[nvm]\npersist = 4", 4, &["expected 1, 2, 3 or \"strict\""]),
+        ("[nvm]\nsize = '65G'", 4, &["at most 64 GiB"]),
+        (
+            "regions.a = { size = '2G' }",
+            3,
+            &["regions take 2 GiB", "NVM has 1 GiB", "`size` in [nvm]"],
+        ),
+        ("regions.a = { volatile = true }", 3, &["missing key `size`"]),
+        ("regions.a_name_that_is_a_little_too_long_ = { size = '1M' }", 3, &["at most 32 bytes"]),
+        (
+            "regions.a = { size = '1M' }\n[program.m3fs]\nregions.a = { size = '1M' }",
+            5,
+            &["a region has one owner", "`sh` owns `a` already"],
+        ),
+        (
+            "[program.m3fs]\ngroup = 'all'\nregions.a = { size = '1M' }",
+            4,
+            &["a region's owner runs in one group only"],
+        ),
         ("args = ['unclosed]", 3, &["expected"]),
         ("serves = ['tty']\nconsole = 'tty'", 4, &["wait for each other: sh -> sh"]),
         (

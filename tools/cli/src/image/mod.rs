@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use skerry_abi::boot::{BootHeader, BootProgram, Segment};
+use skerry_abi::boot::{BootHeader, BootProgram, NvmDevices, Segment};
 use skerry_abi::system::System;
 use skerry_abi::{PAGE_SIZE, Rights, Span, VirtAddr, layout, wire};
 use tempfile::NamedTempFile;
@@ -25,7 +25,12 @@ use crate::size::Size;
 use crate::workspace::{Guests, Role};
 
 /// Writes a boot image to a temporary file.
-pub fn build(plan: Plan, guests: &Guests, additions: &[Addition]) -> Result<NamedTempFile> {
+pub fn build(
+    plan: Plan,
+    guests: &Guests,
+    additions: &[Addition],
+    nvm: Option<NvmDevices>,
+) -> Result<NamedTempFile> {
     let shape = plan.shape;
     let boot_unix_nanos = unix_nanos(SystemTime::now());
     let mut archive = Archive::new(boot_unix_nanos);
@@ -56,8 +61,14 @@ pub fn build(plan: Plan, guests: &Guests, additions: &[Addition]) -> Result<Name
     };
     let place = Span::new(front.len() as u64, archive.len);
     shape.check_room_for(Size(place.end()))?;
-    let header =
-        BootHeader { topology: shape.topology, cpus: shape.cpus, kernel, init, archive: place };
+    let header = BootHeader {
+        topology: shape.topology,
+        cpus: shape.cpus,
+        kernel,
+        init,
+        archive: place,
+        nvm,
+    };
     wire::encode(&header, &mut front[..PAGE_SIZE as usize])?;
 
     let mut file = NamedTempFile::with_prefix("skerry-").context("cannot create the boot image")?;

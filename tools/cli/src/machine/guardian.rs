@@ -13,11 +13,11 @@ use anyhow::{Context, Result};
 pub struct Guardian(Child);
 
 impl Guardian {
-    /// `script` sees `argument` as `$1`.
-    pub fn spawn(script: &str, argument: &OsStr, stdout: Stdio) -> Result<Self> {
+    /// `script` sees `arguments` as `$1` and on.
+    pub fn spawn(script: &str, arguments: &[&OsStr], stdout: Stdio) -> Result<Self> {
         let shell = Command::new("/bin/sh")
             .args(["-c", &format!("trap '' HUP TTOU; read -r _; {script}"), "skerry-guardian"])
-            .arg(argument)
+            .args(arguments)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(stdout)

@@ -34,6 +34,7 @@ pub use self::symbols::Symbols;
 use self::terminal::RawTerminal;
 use crate::options::RunOptions;
 use crate::shape::Shape;
+use crate::state::State;
 use crate::tell;
 
 /// The exit status after `--timeout`, as with timeout(1).
@@ -45,6 +46,7 @@ pub struct Launch<'a> {
     pub shape: Shape,
     pub fabric: &'a Path,
     pub image: &'a Path,
+    pub state: Option<&'a State>,
 }
 
 /// How a run ended.

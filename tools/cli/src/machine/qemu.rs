@@ -1,18 +1,23 @@
 //! The QEMU process and the machine that it emulates.
 
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use rustix::net::sockopt;
 use skerry_abi::console::{MAX_CHUNK_BYTES, WINDOW_FRAMES};
 use skerry_abi::log::{EXIT_PORT, LOG_PORT};
+use skerry_nvm::Medium;
 
 use super::Launch;
 use super::guardian::Guardian;
 use crate::options::Accelerator;
+use crate::state::State;
 
 pub const QEMU: &str = "qemu-system-x86_64";
 
@@ -31,8 +36,13 @@ pub struct Links {
 impl Qemu {
     pub fn start(launch: &Launch) -> Result<(Self, Links)> {
         // QEMU joins the guardian's process group, so `kill 0` can hit no other process.
-        let script = r#"rm -f -- "$1"; kill -s KILL 0"#;
-        let guardian = Guardian::spawn(script, launch.image.as_os_str(), Stdio::null())?;
+        let script = r#"rm -rf -- "$@"; kill -s KILL 0"#;
+        let temporary = [Some(launch.image), launch.state.and_then(State::temporary_folder)];
+        let temporary: Vec<_> = temporary.into_iter().flatten().map(Path::as_os_str).collect();
+        // The guardian shares the state folder's lock, which so lasts for as long as QEMU may write.
+        let lock = launch.state.map(|state| state.folder.share_lock()).transpose()?;
+        let guardian =
+            Guardian::spawn(script, &temporary, lock.map_or(Stdio::null(), Stdio::from))?;
         let (console, guest_console) = UnixStream::pair()?;
         // QEMU drops console output that its socket cannot take, so a whole window must fit.
         sockopt::set_socket_send_buffer_size(&guest_console, 4 * WINDOW_FRAMES * MAX_CHUNK_BYTES)?;
@@ -59,8 +69,8 @@ impl Drop for Qemu {
 }
 
 /// The links are QEMU's descriptors 0 and 1, and paths are arguments of their own, so no text of
-/// the user's is ever inside one of QEMU's comma-separated lists.
-fn command(Launch { options, shape, fabric, image }: &Launch) -> Command {
+/// the user's is inside one of QEMU's comma-separated lists, except what [`attach_nvm`] escapes.
+fn command(Launch { options, shape, fabric, image, state }: &Launch) -> Command {
     let mut qemu = Command::new(QEMU);
     qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
     qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57"]);
@@ -81,5 +91,24 @@ fn command(Launch { options, shape, fabric, image }: &Launch) -> Command {
     ] {
         qemu.args(["-device", device]);
     }
+    if let Some(state) = state {
+        attach_nvm(&mut qemu, state);
+    }
     qemu
+}
+
+/// Maps the state folder's files into the guest, shared, so that a store survives QEMU's death.
+fn attach_nvm(qemu: &mut Command, State { folder, devices, .. }: &State) {
+    // This reserves addresses, not memory. QEMU counts them from the end of DRAM.
+    let limit = devices.image.end().next_multiple_of(1 << 30);
+    qemu.args(["-machine", "nvdimm=on", "-m", &format!("slots=2,maxmem={limit}")]);
+    for (id, medium, span) in
+        [("chip", Medium::Chip, devices.chip), ("image", Medium::Image, devices.image)]
+    {
+        let backend = format!("memory-backend-file,id={id},share=on,size={},mem-path=", span.len);
+        let path = folder.file(medium).into_os_string().into_vec();
+        let escaped = path.split(|&byte| byte == b',').collect::<Vec<_>>().join(&b",,"[..]);
+        qemu.arg("-object").arg(OsString::from_vec([backend.into_bytes(), escaped].concat()));
+        qemu.args(["-device", &format!("nvdimm,memdev={id},addr={:#x}", span.start)]);
+    }
 }

@@ -39,7 +39,7 @@ impl RawTerminal {
         let modes = Command::new("stty").arg("-g").stdin(Stdio::inherit()).output();
         let modes = String::from_utf8(modes.context("cannot run stty")?.stdout)?;
         let guardian =
-            Guardian::spawn(r#"stty "$1" <&1"#, modes.trim().as_ref(), Stdio::inherit())?;
+            Guardian::spawn(r#"stty "$1" <&1"#, &[modes.trim().as_ref()], Stdio::inherit())?;
 
         let mut raw = saved.clone();
         raw.make_raw();

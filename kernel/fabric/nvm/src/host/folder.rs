@@ -52,7 +52,8 @@ fn advice(error: Error) -> &'static str {
 /// A state folder that nobody else uses for as long as this value lives.
 pub struct Folder {
     path: PathBuf,
-    _lock: File,
+    lock: File,
+    durable: bool,
 }
 
 impl Folder {
@@ -62,7 +63,7 @@ impl Folder {
             fs::create_dir_all(path)?;
             let lock = File::options().create(true).append(true).open(path.join("lock"))?;
             match lock.try_lock() {
-                Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+                Ok(()) => Ok(Self { path: path.into(), lock, durable: true }),
                 Err(TryLockError::WouldBlock) => Err(Cause::InUse),
                 Err(TryLockError::Error(error)) => Err(error.into()),
             }
@@ -76,6 +77,16 @@ impl Folder {
             return Err(FolderError { path: path.into(), cause: Cause::Empty });
         }
         Self::create(path)
+    }
+
+    /// Never waits for the host's disk from now on. For a folder that will be discarded.
+    pub fn disposable(self) -> Self {
+        Self { durable: false, ..self }
+    }
+
+    /// A file that keeps the folder locked for as long as it is open, in any process.
+    pub fn share_lock(&self) -> io::Result<File> {
+        self.lock.try_clone()
     }
 
     pub fn file(&self, medium: Medium) -> PathBuf {
@@ -93,8 +104,10 @@ impl Folder {
             let planned = current.planned(plan)?;
             if planned != current {
                 files.run(|files| files.extend(image_bytes(planned.bytes())))?;
+                // The new length must be on the disk before a register depends on it.
+                self.flush(&files.files)?;
                 files.run(|files| crate::configure(files, &planned))?;
-                files.sync()?;
+                self.flush(&files.files)?;
             }
             Ok(planned)
         })
@@ -122,14 +135,18 @@ impl Folder {
             let mut files = self.files(true)?;
             let salvaged =
                 files.run(|it| crate::salvage(it, entropy(), Files::extend, progress))?;
-            files.sync()?;
+            self.flush(&files.files)?;
             Ok(salvaged)
         })
     }
 
     /// Returns once both files are on the host's disk.
     pub fn sync(&self) -> Result<(), FolderError> {
-        self.attempt(|| Ok(self.files(true)?.sync()?))
+        self.attempt(|| Ok(self.flush(&self.files(true)?.files)?))
+    }
+
+    fn flush(&self, files: &[File]) -> io::Result<()> {
+        files.iter().filter(|_| self.durable).try_for_each(File::sync_all)
     }
 
     fn attempt<T>(&self, work: impl FnOnce() -> Result<T, Cause>) -> Result<T, FolderError> {
@@ -167,11 +184,11 @@ impl Folder {
         let drafts = [create(Medium::Image, image_bytes(0))?, create(Medium::Chip, CHIP_BYTES)?];
         let mut files = Files::new(drafts, true)?;
         files.run(|files| crate::format(files, entropy()))?;
-        files.sync()?;
+        self.flush(&files.files)?;
         for medium in MEDIA {
             fs::rename(self.draft(medium), self.file(medium))?;
         }
-        File::open(&self.path)?.sync_all()?;
+        self.flush(&[File::open(&self.path)?])?;
         Ok(files)
     }
 }
@@ -205,18 +222,13 @@ impl Files {
         })
     }
 
-    /// The new length is on the disk before any register can depend on it.
     fn extend(&mut self, bytes: u64) -> Result<()> {
         let (image, size) = (&self.files[0], &mut self.sizes[0]);
         if *size < bytes {
-            Self::checked(&self.failure, image.set_len(bytes).and_then(|()| image.sync_all()))?;
+            Self::checked(&self.failure, image.set_len(bytes))?;
             *size = bytes;
         }
         Ok(())
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.files.iter().try_for_each(File::sync_all)
     }
 }
 
