@@ -1,0 +1,9 @@
+//! The file system without its clients, on storage that the tests control.
+
+mod damage;
+mod limits;
+mod memory;
+mod model;
+mod mounting;
+mod operation;
+mod properties;
