@@ -157,7 +157,7 @@ pub enum Control {
     Zero {
         pages: Span,
     },
-    /// Writes the PE's [`Activity`](crate::inspect::Activity) to the inbox, and returns its length.
+    /// Writes the PE's [`Activity`](crate::inspect::Activity) to the inbox.
     Activity {
         pe: PeId,
     },

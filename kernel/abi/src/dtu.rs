@@ -220,6 +220,23 @@ impl Payload {
 }
 
 impl Command {
+    /// The mailbox that it uses, if any, and how much it sends from there.
+    pub const fn payload(self) -> Option<Payload> {
+        match self {
+            Self::Send { payload, .. }
+            | Self::Call { payload, .. }
+            | Self::Reply { payload, .. }
+            | Self::ReplyWait { payload, .. }
+            | Self::Log { payload }
+            | Self::Panic { payload }
+            | Self::Control { payload } => Some(payload),
+            Self::Wait { mailbox, .. } | Self::Fetch { mailbox, .. } => {
+                Some(Payload { mailbox, len: 0 })
+            }
+            _ => None,
+        }
+    }
+
     /// The values of `rax`, `rdi`, `rsi`, `rdx` and `r10`.
     #[inline(always)]
     pub fn to_registers(self) -> [u64; 5] {

@@ -1,0 +1,29 @@
+//! The macros of the `skerry` crate, which re-exports and documents them.
+
+mod method;
+mod protocol;
+
+use proc_macro::TokenStream;
+use quote::quote;
+use syn::{ItemFn, ItemTrait, parse_macro_input};
+
+#[proc_macro_attribute]
+pub fn protocol(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(arguments as syn::parse::Nothing);
+    let declaration = parse_macro_input!(item as ItemTrait);
+    protocol::expand(declaration).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[proc_macro_attribute]
+pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(arguments as syn::parse::Nothing);
+    let function = parse_macro_input!(item as ItemFn);
+    let name = &function.sig.ident;
+    quote! {
+        ::skerry::sys::entry!(|| {
+            #function
+            ::skerry::runtime::run(#name)
+        });
+    }
+    .into()
+}

@@ -1,0 +1,261 @@
+//! Capabilities, as typed and owned values.
+//!
+//! Dropping one revokes it and everything derived from it, in every group, and returns when that
+//! is done. Passing one through a [`protocol`](crate::protocol) never does: the other side gets a
+//! child. An argument is lent for as long as the client keeps its own. A result stays in the
+//! server's session until that closes, or until the server drops a [`Grant`] for it.
+
+mod device;
+mod gate;
+mod memory;
+mod selectors;
+mod session;
+
+use alloc::rc::Rc;
+use core::cell::Cell;
+use core::fmt;
+
+pub use device::{Interrupt, PortCap};
+pub use gate::{Message, ReceiveGate, SendCap};
+pub(crate) use memory::Mappings;
+pub use memory::{Mapping, MemCap};
+pub(crate) use selectors::Selectors;
+pub use session::{Name, Session};
+
+pub use crate::abi::Rights;
+use crate::abi::object::{Kind, Narrowing};
+use crate::abi::syscall::{Description, Reply, Scope, Syscall};
+use crate::abi::{self, Label, Selector};
+use crate::{Error, Result, context, server, sys};
+
+/// A capability of any kind.
+pub struct Cap(Rc<Held>);
+
+/// One selector. It stays taken until the last handle has gone, even if the capability was
+/// revoked long before, so a stale handle never reaches another capability.
+struct Held {
+    selector: Selector,
+    kind: Kind,
+    revoked: Cell<bool>,
+    /// The most rights that a copy in another VPE gets.
+    passes: Cell<Rights>,
+    /// The label of the session, if this program serves it.
+    served: Cell<Option<Label>>,
+}
+
+impl Held {
+    fn revoke(&self) {
+        if !self.revoked.replace(true) {
+            // It fails only if an ancestor's revoke has already finished the job.
+            let _ = sys::syscall(&Syscall::Revoke { cap: self.selector, scope: Scope::Whole });
+            if let Some(label) = self.served.get() {
+                server::close(label);
+            }
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.revoke();
+        context::with(|context| context.selectors.borrow_mut().free(self.selector));
+    }
+}
+
+impl Cap {
+    /// Takes ownership of a selector that holds, or is reserved for, a capability of `kind`.
+    pub(crate) fn adopt(selector: Selector, kind: Kind) -> Self {
+        let (revoked, passes, served) =
+            (Cell::new(false), Cell::new(Rights::all()), Cell::new(None));
+        Self(Rc::new(Held { selector, kind, revoked, passes, served }))
+    }
+
+    /// Makes the system call that fills a fresh selector with a capability of `kind`.
+    #[inline(always)]
+    pub(crate) fn create(
+        kind: Kind,
+        call: impl FnOnce(Selector) -> Syscall,
+    ) -> Result<(Self, Reply)> {
+        let selector = context::with(|context| context.selectors.borrow_mut().take(kind))?;
+        match sys::syscall(&call(selector)) {
+            Ok(reply) => Ok((Self::adopt(selector, kind), reply)),
+            Err(error) => {
+                context::with(|context| context.selectors.borrow_mut().free(selector));
+                Err(error.into())
+            }
+        }
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn selector(&self) -> Selector {
+        self.0.selector
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.0.kind
+    }
+
+    /// What the kernel knows of it: its key, object and rights.
+    pub fn describe(&self) -> Result<Description> {
+        match sys::syscall(&Syscall::Describe { cap: self.selector() })? {
+            Reply::Described(description) => Ok(description),
+            _ => Err(Error::InvalidData),
+        }
+    }
+
+    /// Makes a child.
+    pub fn derive(&self, narrowing: Narrowing) -> Result<Self> {
+        Ok(Self::create(self.kind(), |into| Syscall::Derive {
+            from: self.selector(),
+            into,
+            narrowing,
+        })?
+        .0)
+    }
+
+    pub(crate) fn share(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn passes(&self) -> Rights {
+        self.0.passes.get()
+    }
+
+    pub(crate) fn served(&self) -> &Cell<Option<Label>> {
+        &self.0.served
+    }
+
+    pub(crate) fn is_revoked(&self) -> bool {
+        self.0.revoked.get()
+    }
+
+    pub(crate) fn revoke_now(&self) {
+        self.0.revoke();
+    }
+
+    /// Runs a DTU command on its endpoint, which is activated the first time that it is needed.
+    #[inline(always)]
+    pub(crate) fn command<T>(
+        &self,
+        mut command: impl FnMut(Selector) -> abi::Result<T>,
+    ) -> abi::Result<T> {
+        loop {
+            match command(self.selector()) {
+                Err(abi::Error::Inactive) => self.activate()?,
+                result => return result,
+            }
+        }
+    }
+
+    #[cold]
+    pub(crate) fn activate(&self) -> abi::Result<()> {
+        sys::syscall(&Syscall::Activate { cap: self.selector() }).map(drop)
+    }
+}
+
+impl fmt::Debug for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} at selector {}", self.kind(), self.selector())
+    }
+}
+
+/// What every kind of capability can do.
+pub trait Capability: Sized {
+    fn as_cap(&self) -> &Cap;
+    /// Fails if `cap` is of another kind.
+    fn from_cap(cap: Cap) -> Result<Self>;
+
+    /// Another handle to the same capability, which is revoked when the last one is dropped.
+    fn share(&self) -> Self;
+
+    /// The means to revoke it after it has been given away.
+    fn grant(&self) -> Grant {
+        Grant(self.as_cap().share())
+    }
+
+    /// Revokes every copy and everything derived from it, and keeps the capability itself.
+    fn revoke_children(&self) -> Result<()> {
+        sys::syscall(&Syscall::Revoke { cap: self.as_cap().selector(), scope: Scope::Children })?;
+        Ok(())
+    }
+
+    /// Takes `rights` from the copies that are passed on from now on. Without [`Rights::PASS`] a
+    /// copy goes no further, and without [`Rights::KEEP`] a session cannot be duplicated.
+    fn withhold(self, rights: Rights) -> Self {
+        self.as_cap().0.passes.update(|passes| passes - rights);
+        self
+    }
+}
+
+impl Capability for Cap {
+    fn as_cap(&self) -> &Cap {
+        self
+    }
+
+    fn from_cap(cap: Cap) -> Result<Self> {
+        Ok(cap)
+    }
+
+    fn share(&self) -> Self {
+        Cap::share(self)
+    }
+}
+
+/// Makes a type with a field `cap`, and defaults for the others, a capability of one kind.
+macro_rules! capability {
+    ($name:ident: $kind:ident $(, $field:ident)*) => {
+        impl $crate::cap::Capability for $name {
+            fn as_cap(&self) -> &$crate::cap::Cap {
+                &self.cap
+            }
+
+            fn from_cap(cap: $crate::cap::Cap) -> $crate::Result<Self> {
+                if cap.kind() != $crate::abi::object::Kind::$kind {
+                    return Err($crate::abi::Error::WrongKind.into());
+                }
+                Ok(Self { cap, $($field: Default::default()),* })
+            }
+
+            fn share(&self) -> Self {
+                Self { cap: self.cap.share(), $($field: self.$field.clone()),* }
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                $crate::rpc::serialize_cap(&self.cap, serializer)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::rpc::deserialize_cap(deserializer)
+            }
+        }
+    };
+}
+use capability;
+
+/// Revokes a capability when it is dropped, wherever that capability has gone.
+///
+/// ```no_run
+/// # use skerry::{cap::*, prelude::*};
+/// # fn view(pages: &MemCap, grants: &mut Vec<Grant>) -> Result<MemCap> {
+/// let view = pages.derive(0..100, Rights::READ)?;
+/// grants.push(view.grant());
+/// Ok(view)
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Grant(Cap);
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        self.0.revoke_now();
+    }
+}

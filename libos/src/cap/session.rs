@@ -1,0 +1,69 @@
+//! Service names, and the sessions that they lead to.
+
+use alloc::format;
+use alloc::string::String;
+
+use super::{Cap, Capability, Rights, capability};
+use crate::abi::object::Narrowing;
+use crate::abi::{GroupId, Time};
+use crate::time::{Duration, Instant};
+use crate::{Error, Result, env, rpc};
+
+/// The right to connect to a service, or to be it.
+#[derive(Debug)]
+pub struct Name {
+    cap: Cap,
+}
+
+capability!(Name: Name);
+
+impl Name {
+    /// The label that a loader grants a name under.
+    pub(crate) fn label(service: &str) -> String {
+        format!("service {service}")
+    }
+
+    /// A name that the system description lets this program use or serve.
+    pub fn granted(service: &str) -> Result<Self> {
+        env::granted(&Self::label(service)).map_err(|_| Error::NotGranted(service.into()))
+    }
+
+    /// Opens a session with the instance in `group`. Without one, that is the instance in this
+    /// program's group, else a remote one.
+    pub fn connect(&self, group: Option<GroupId>) -> Result<Session> {
+        rpc::connect(&self.cap, group)
+    }
+}
+
+/// A connection to one object of a service. A protocol's client is a typed session.
+#[derive(Debug)]
+pub struct Session {
+    pub(crate) cap: Cap,
+    timeout: Option<Duration>,
+}
+
+capability!(Session: Session, timeout);
+
+impl Session {
+    /// Another session with the same object, which outlives this one and whoever lent it.
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(rpc::exchange::<_, Self>(self, rpc::DUPLICATE, &())?.with_timeout(self.timeout))
+    }
+
+    /// Makes calls fail with [`Error::TIMED_OUT`] if the service takes longer than `timeout`.
+    pub fn with_timeout(self, timeout: Option<Duration>) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// A child to pass on, so that it can be revoked alone. It cannot be called here, and whoever
+    /// gets it cannot duplicate it.
+    pub fn lend(&self) -> Result<Self> {
+        Self::from_cap(self.cap.derive(Narrowing::rights(Rights::PASS))?)
+    }
+
+    /// When a call that starts now has to end.
+    #[inline]
+    pub(crate) fn deadline(&self) -> Time {
+        Instant::deadline(self.timeout.map(|timeout| Instant::now() + timeout))
+    }
+}

@@ -1,0 +1,69 @@
+//! What a program was started with: arguments, variables, a directory and grants.
+
+use alloc::borrow::ToOwned;
+use alloc::string::String;
+use alloc::vec::{IntoIter, Vec};
+
+use crate::abi::GroupId;
+use crate::cap::Capability;
+use crate::{Error, Result, context, fs};
+
+/// The program's name, then its arguments.
+pub fn args() -> IntoIter<String> {
+    context::startup(|startup| startup.invocation.args.clone()).into_iter()
+}
+
+pub fn var(name: &str) -> Option<String> {
+    context::with(|context| {
+        context
+            .variables
+            .borrow()
+            .iter()
+            .find(|(other, _)| other == name)
+            .map(|(_, value)| value.clone())
+    })
+}
+
+pub fn vars() -> IntoIter<(String, String)> {
+    context::with(|context| context.variables.borrow().clone()).into_iter()
+}
+
+pub fn set_var(name: &str, value: &str) {
+    context::with(|context| assign(&mut context.variables.borrow_mut(), name, Some(value)));
+}
+
+pub fn remove_var(name: &str) {
+    context::with(|context| assign(&mut context.variables.borrow_mut(), name, None));
+}
+
+pub(crate) fn assign(variables: &mut Vec<(String, String)>, name: &str, value: Option<&str>) {
+    variables.retain(|(other, _)| other != name);
+    variables.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+}
+
+/// The absolute path that relative ones start from.
+pub fn current_dir() -> String {
+    context::with(|context| context.directory.borrow().clone())
+}
+
+pub fn set_current_dir(path: &str) -> Result<()> {
+    let path = fs::canonicalize(path)?;
+    if !fs::metadata(&path)?.is_dir() {
+        return Err(Error::NotADirectory);
+    }
+    context::with(|context| context.directory.replace(path));
+    Ok(())
+}
+
+/// The group that the program runs in.
+pub fn group() -> GroupId {
+    context::startup(|startup| startup.group)
+}
+
+/// A capability that the program's loader granted it under `label`, such as `archive`.
+pub fn granted<T: Capability>(label: &str) -> Result<T> {
+    let found = context::with(|context| {
+        context.grants.borrow().iter().find(|(other, _)| other == label).map(|(_, cap)| cap.share())
+    });
+    T::from_cap(found.ok_or_else(|| Error::NotGranted(label.to_owned()))?)
+}

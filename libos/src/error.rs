@@ -1,0 +1,89 @@
+//! The one error type of the library OS and its services.
+
+use alloc::string::{String, ToString};
+use core::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::abi;
+
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+macro_rules! errors {
+    ($($name:ident => $text:literal,)*) => {
+        /// Why something failed. It crosses a session like any other value.
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Error {
+            /// The DTU or a kernel refused.
+            System(abi::Error),
+            /// The program's entry in the system description does not list this.
+            NotGranted(String),
+            /// Anything that has no variant of its own, in words.
+            Other(String),
+            $(#[doc = $text] $name,)*
+        }
+
+        impl fmt::Display for Error {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                match self {
+                    Self::System(error) => error.fmt(f),
+                    Self::NotGranted(what) => write!(f, "the program was not granted `{what}`"),
+                    Self::Other(text) => f.write_str(text),
+                    $(Self::$name => f.write_str($text),)*
+                }
+            }
+        }
+    };
+}
+
+// An error's position is its code: add new ones at the end.
+errors! {
+    UnknownMethod => "the service does not know that request",
+    Unanswered => "the service dropped the request",
+    TooManyCalls => "too many calls are in progress",
+    TooManyCapabilities => "too many capabilities in one call or session",
+    InvalidInput => "invalid argument",
+    InvalidData => "the data is not valid",
+    UnexpectedEof => "unexpected end of data",
+    BrokenPipe => "broken pipe",
+    Interrupted => "interrupted",
+    Unsupported => "operation not supported",
+    NotExecutable => "not a Skerry program",
+    ArgumentListTooLong => "argument list too long",
+    NoSuchProcess => "no such process",
+    NotFound => "no such file or directory",
+    AlreadyExists => "file exists",
+    NotADirectory => "not a directory",
+    IsADirectory => "is a directory",
+    DirectoryNotEmpty => "directory not empty",
+    PermissionDenied => "permission denied",
+    ReadOnly => "read-only file system",
+    StorageFull => "no space left on device",
+}
+
+impl Error {
+    /// The capability, or one that it descends from, was revoked.
+    pub const REVOKED: Self = Self::System(abi::Error::Revoked);
+    /// A deadline passed.
+    pub const TIMED_OUT: Self = Self::System(abi::Error::TimedOut);
+
+    /// An error in words.
+    pub fn other(message: impl fmt::Display) -> Self {
+        Self::Other(message.to_string())
+    }
+
+    /// This error in words, after what it is about: `notes.txt: permission denied`.
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self::other(format_args!("{subject}: {self}"))
+    }
+}
+
+impl From<abi::Error> for Error {
+    #[inline]
+    fn from(error: abi::Error) -> Self {
+        Self::System(error)
+    }
+}
+
+impl core::error::Error for Error {}

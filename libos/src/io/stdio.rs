@@ -1,0 +1,152 @@
+//! What a standard stream can be connected to.
+
+use alloc::rc::Rc;
+use core::cell::RefCell;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Channel, MAX_STREAM_BYTES, PipesClient, Read, StreamClient, TerminalClient, Write};
+use crate::abi::dtu::Mailbox;
+use crate::cap::{Capability, Session};
+use crate::fs::File;
+use crate::sys::Port;
+use crate::{Error, Result, context, env};
+
+/// A terminal, one end of a pipe, a file, the log or nothing. Clones share it, and it is closed
+/// when the last is dropped. Nothing is buffered.
+#[derive(Clone, Debug)]
+pub struct Stdio(Rc<Target>);
+
+#[derive(Debug)]
+enum Target {
+    Null,
+    Log,
+    Stream(StreamClient),
+    File(RefCell<File>),
+}
+
+/// What kind of thing a stream is connected to. The last two come with a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wiring {
+    Null,
+    Log,
+    Stream,
+    File,
+}
+
+impl Channel {
+    /// The label that a loader grants its session under.
+    pub(crate) const fn label(self) -> &'static str {
+        ["stdin", "stdout", "stderr"][self as usize]
+    }
+}
+
+impl Stdio {
+    /// Reads nothing, and discards what is written.
+    pub fn null() -> Self {
+        Self(Rc::new(Target::Null))
+    }
+
+    /// The terminal behind it, if it is one that a person is at.
+    pub fn terminal(&self) -> Option<TerminalClient> {
+        let Target::Stream(stream) = &*self.0 else { return None };
+        Some(TerminalClient::from(stream.session().share()))
+            .filter(|terminal| terminal.is_interactive() == Ok(true))
+    }
+
+    /// What a child needs in order to use it.
+    pub(crate) fn export(&self) -> Result<(Wiring, Option<Session>)> {
+        Ok(match &*self.0 {
+            Target::Null => (Wiring::Null, None),
+            Target::Log => (Wiring::Log, None),
+            Target::Stream(stream) => (Wiring::Stream, Some(stream.session().share())),
+            Target::File(file) => (Wiring::File, Some(file.borrow().share()?)),
+        })
+    }
+
+    fn import(channel: Channel) -> Self {
+        match (
+            context::startup(|startup| startup.stdio[channel as usize]),
+            env::granted::<Session>(channel.label()),
+        ) {
+            (Wiring::Log, _) => Self(Rc::new(Target::Log)),
+            (Wiring::Stream, Ok(session)) => StreamClient::from(session).into(),
+            (Wiring::File, Ok(session)) => File::from_session(session).into(),
+            _ => Self::null(),
+        }
+    }
+
+    pub(crate) fn standard(channel: Channel) -> Self {
+        let known = context::with(|context| context.stdio.borrow()[channel as usize].clone());
+        known.unwrap_or_else(|| {
+            let stdio = Self::import(channel);
+            context::with(|context| {
+                context.stdio.borrow_mut()[channel as usize].insert(stdio).clone()
+            })
+        })
+    }
+}
+
+impl From<StreamClient> for Stdio {
+    fn from(stream: StreamClient) -> Self {
+        Self(Rc::new(Target::Stream(stream)))
+    }
+}
+
+impl From<File> for Stdio {
+    fn from(file: File) -> Self {
+        Self(Rc::new(Target::File(RefCell::new(file))))
+    }
+}
+
+impl Read for Stdio {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        match &*self.0 {
+            Target::Stream(stream) if !buffer.is_empty() => {
+                let bytes = stream.read(buffer.len().min(MAX_STREAM_BYTES) as u32)?;
+                buffer.get_mut(..bytes.len()).ok_or(Error::InvalidData)?.copy_from_slice(&bytes);
+                Ok(bytes.len())
+            }
+            Target::File(file) => file.borrow_mut().read(buffer),
+            _ => Ok(0),
+        }
+    }
+}
+
+impl Write for Stdio {
+    fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+        match &*self.0 {
+            Target::Null => Ok(bytes.len()),
+            Target::Log => Ok(Port::open(Mailbox::Spare).log(bytes).map(|()| bytes.len())?),
+            Target::Stream(stream) => {
+                Ok(stream.write(&bytes[..bytes.len().min(MAX_STREAM_BYTES)])? as usize)
+            }
+            Target::File(file) => file.borrow_mut().write(bytes),
+        }
+    }
+}
+
+pub fn stdin() -> Stdio {
+    Stdio::standard(Channel::Input)
+}
+
+pub fn stdout() -> Stdio {
+    Stdio::standard(Channel::Output)
+}
+
+pub fn stderr() -> Stdio {
+    Stdio::standard(Channel::Error)
+}
+
+/// Connects one of this program's standard streams to `to`, and returns what it was connected to.
+pub fn redirect(channel: Channel, to: Stdio) -> Stdio {
+    let earlier = Stdio::standard(channel);
+    context::with(|context| context.stdio.borrow_mut()[channel as usize] = Some(to));
+    earlier
+}
+
+/// Makes a pipe at the `pipes` service, and returns the end to read and the end to write.
+pub fn pipe() -> Result<(Stdio, Stdio)> {
+    let (reader, writer) = PipesClient::connect("pipes")?.create()?;
+    Ok((reader.into(), writer.into()))
+}

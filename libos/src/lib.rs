@@ -1,0 +1,93 @@
+//! The library OS that Skerry programs are written against.
+//!
+//! Most of it reads like `std`: [`fs`], [`io`], [`process`], [`env`](mod@env) and [`time`]. What is
+//! particular to Skerry is in [`cap`], the typed capabilities, and in [`protocol`] and [`server`],
+//! with which a program becomes a service.
+//!
+//! ```no_run
+//! #![cfg_attr(guest, no_std, no_main)]
+//! use skerry::prelude::*;
+//!
+//! #[skerry::main]
+//! fn main() -> Result<()> {
+//!     println!("Hello from group {}", skerry::env::group());
+//!     Ok(())
+//! }
+//! ```
+
+#![cfg_attr(guest, no_std)]
+
+extern crate alloc;
+extern crate self as skerry;
+
+pub mod cap;
+mod context;
+pub mod env;
+mod error;
+pub mod fs;
+pub mod io;
+pub mod loader;
+pub mod process;
+#[doc(hidden)]
+pub mod rpc;
+#[doc(hidden)]
+pub mod runtime;
+pub mod server;
+pub mod system;
+pub mod time;
+pub mod wait;
+
+pub use error::{Error, Result};
+pub use skerry_abi as abi;
+/// Marks a program's `main`. It returns `()`, an [`ExitCode`](process::ExitCode), or a [`Result`]
+/// of either, whose error is printed.
+pub use skerry_macros::main;
+/// Declares a protocol, as a trait.
+///
+/// For `trait Board` it makes `BoardClient`, a typed session with the same methods, and
+/// `BoardClient::serve`, which puts a value that implements the trait behind a new session.
+///
+/// ```no_run
+/// use skerry::cap::MemCap;
+/// use skerry::prelude::*;
+///
+/// #[skerry::protocol]
+/// pub trait Board {
+///     fn post(&mut self, text: &str) -> Result<u64>;
+///     fn view(&mut self) -> Result<MemCap>;
+/// }
+///
+/// # fn client() -> Result<()> {
+/// let board = BoardClient::connect("board")?;
+/// board.post("hello")?;
+/// # Ok(()) }
+/// ```
+///
+/// Arguments and results are any types that implement serde's traits, and capabilities may be
+/// anywhere in them. An encoded request or reply takes at most [`MAX_MESSAGE_BYTES`]; larger data
+/// goes through a [`MemCap`](cap::MemCap). A protocol may extend one other, whose client has to
+/// be in scope too.
+pub use skerry_macros::protocol;
+#[doc(hidden)]
+pub use skerry_sys as sys;
+
+/// The most that an encoded request or reply can take.
+pub const MAX_MESSAGE_BYTES: usize = abi::dtu::MAX_MESSAGE_BYTES;
+
+pub use serde;
+
+/// What nearly every program uses.
+pub mod prelude {
+    pub use alloc::borrow::ToOwned;
+    pub use alloc::boxed::Box;
+    pub use alloc::string::{String, ToString};
+    pub use alloc::vec::Vec;
+    #[cfg(guest)]
+    pub use alloc::{format, vec};
+
+    pub use crate::cap::Capability;
+    pub use crate::io::{Read, Seek, Write};
+    pub use crate::{Error, Result, log};
+    #[cfg(guest)]
+    pub use crate::{eprint, eprintln, print, println};
+}

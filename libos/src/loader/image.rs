@@ -1,0 +1,195 @@
+//! Reading a program's ELF file: which pages can be shared, and which have to be copied.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use elf::abi::{EI_NIDENT, EM_X86_64, ET_EXEC, PF_W, PF_X, PT_LOAD};
+use elf::endian::LittleEndian;
+use elf::file::{Class, FileHeader, parse_ident};
+use elf::segment::{ProgramHeader, SegmentTable};
+
+use crate::abi::{PAGE_SIZE, Rights, Space, Span, VirtAddr, layout};
+use crate::cap::{Capability, MemCap};
+use crate::fs::{Extent, File};
+use crate::{Error, Result};
+
+/// The ELF header and the program headers have to lie within this many bytes.
+const HEADER_BYTES: usize = 1024;
+const ELF64_HEADER_BYTES: usize = 64;
+const COPY_BYTES: u64 = 16 << 10;
+
+/// Where a program's file is.
+pub trait Image {
+    /// Fills the start of `buffer` from `offset`, and returns how much.
+    fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> Result<usize>;
+    /// The memory that holds the byte at `offset`, if it can be mapped.
+    fn extent(&mut self, offset: u64) -> Result<Option<Extent>>;
+}
+
+impl Image for File {
+    fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        File::read_at(self, offset, buffer)
+    }
+
+    fn extent(&mut self, offset: u64) -> Result<Option<Extent>> {
+        File::extent(self, offset)
+    }
+}
+
+/// A file that fills whole pages of memory.
+impl Image for MemCap {
+    fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        let count = self.size()?.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        self.read(offset, &mut buffer[..count]).map(|()| count)
+    }
+
+    fn extent(&mut self, _: u64) -> Result<Option<Extent>> {
+        Ok(Some(Extent { file_range: 0..self.size()?, memory: self.share() }))
+    }
+}
+
+fn fill(image: &mut dyn Image, mut offset: u64, buffer: &mut [u8]) -> Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match image.read_at(offset, &mut buffer[filled..])? {
+            0 => break,
+            count => (filled, offset) = (filled + count, offset + count as u64),
+        }
+    }
+    Ok(filled)
+}
+
+/// Pages of the file that a VPE maps as they are.
+pub struct Piece {
+    pub memory: MemCap,
+    pub part: Span,
+    pub address: VirtAddr,
+    pub access: Rights,
+}
+
+/// A loadable segment, widened to whole pages.
+pub struct Segment {
+    pub pages: Span,
+    pub access: Rights,
+    /// The bytes of the file that go at the start of those pages.
+    contents: Span,
+    has_zeros: bool,
+}
+
+pub struct Plan {
+    pub entry: VirtAddr,
+    pub shared: Vec<Piece>,
+    pub copied: Vec<Segment>,
+}
+
+impl Plan {
+    pub fn of(image: &mut dyn Image) -> Result<Self> {
+        let mut start = [0; HEADER_BYTES];
+        let len = fill(image, 0, &mut start)?;
+        let (entry, segments) = parse(&start[..len]).ok_or(Error::NotExecutable)?;
+        let mut plan = Self { entry, shared: Vec::new(), copied: Vec::new() };
+        let mut last = None;
+        for segment in segments {
+            match segment.pieces(image, &mut last)? {
+                Some(pieces) => plan.shared.extend(pieces),
+                None => plan.copied.push(segment),
+            }
+        }
+        Ok(plan)
+    }
+}
+
+fn parse(start: &[u8]) -> Option<(VirtAddr, Vec<Segment>)> {
+    let ident = parse_ident::<LittleEndian>(start.get(..EI_NIDENT)?).ok()?;
+    let header = FileHeader::parse_tail(ident, start.get(EI_NIDENT..ELF64_HEADER_BYTES)?).ok()?;
+    if (header.class, header.e_type, header.e_machine) != (Class::ELF64, ET_EXEC, EM_X86_64) {
+        return None;
+    }
+    let table = start.get(usize::try_from(header.e_phoff).ok()?..)?;
+    let table = table.get(..usize::from(header.e_phnum) * usize::from(header.e_phentsize))?;
+    let loadable = SegmentTable::new(LittleEndian, Class::ELF64, table).into_iter();
+    let loadable = loadable.filter(|segment| segment.p_type == PT_LOAD && segment.p_memsz > 0);
+    let segments = loadable.map(Segment::new).collect::<Option<_>>()?;
+    layout::IMAGE.contains(header.e_entry).then_some((VirtAddr(header.e_entry), segments))
+}
+
+impl Segment {
+    fn new(header: ProgramHeader) -> Option<Self> {
+        let lead = header.p_vaddr % PAGE_SIZE;
+        let len = header.p_memsz.checked_add(lead)?.checked_next_multiple_of(PAGE_SIZE)?;
+        let pages = layout::IMAGE
+            .narrow(Span::new((header.p_vaddr - lead).checked_sub(layout::IMAGE.start)?, len))
+            .ok()?;
+        let offset =
+            header.p_offset.checked_sub(lead).filter(|&offset| offset < layout::USER.len)?;
+        let mut access = Rights::READ;
+        access.set(Rights::WRITE, header.p_flags & PF_W != 0);
+        access.set(Rights::EXECUTE, header.p_flags & PF_X != 0);
+        (header.p_filesz <= header.p_memsz).then(|| Self {
+            pages,
+            access,
+            contents: Span::new(
+                offset,
+                if header.p_filesz == 0 { 0 } else { header.p_filesz + lead },
+            ),
+            has_zeros: header.p_filesz < header.p_memsz,
+        })
+    }
+
+    /// The file's own pages for it, if they will do. `last` is the extent that was found last.
+    fn pieces(
+        &self,
+        image: &mut dyn Image,
+        last: &mut Option<Extent>,
+    ) -> Result<Option<Vec<Piece>>> {
+        if self.access.contains(Rights::WRITE)
+            || self.has_zeros
+            || !self.contents.start.is_multiple_of(PAGE_SIZE)
+        {
+            return Ok(None);
+        }
+        let (mut pieces, mut done) = (Vec::new(), 0);
+        while done < self.pages.len {
+            let offset = self.contents.start + done;
+            if !last.as_ref().is_some_and(|extent| extent.file_range.contains(&offset)) {
+                *last = image.extent(offset)?.filter(|extent| {
+                    extent.memory.region().is_ok_and(|region| region.space == Space::Dram)
+                });
+            }
+            let Some(extent) = last.as_ref().filter(|extent| extent.file_range.contains(&offset))
+            else {
+                return Ok(None);
+            };
+            let start = offset - extent.file_range.start;
+            let part = Span::new(
+                start,
+                extent.memory.size()?.saturating_sub(start).min(self.pages.len - done),
+            );
+            if !part.is_pages() {
+                return Ok(None);
+            }
+            let address = VirtAddr(self.pages.start + done);
+            pieces.push(Piece {
+                memory: extent.memory.share(),
+                part,
+                address,
+                access: self.access,
+            });
+            done += part.len;
+        }
+        Ok(Some(pieces))
+    }
+
+    /// Copies its contents to zeroed `memory`, from `offset` on.
+    pub fn copy(&self, image: &mut dyn Image, memory: &MemCap, offset: u64) -> Result<()> {
+        let mut buffer = vec![0; self.contents.len.min(COPY_BYTES) as usize];
+        for done in (0..self.contents.len).step_by(COPY_BYTES as usize) {
+            let chunk = &mut buffer[..(self.contents.len - done).min(COPY_BYTES) as usize];
+            if fill(image, self.contents.start + done, chunk)? < chunk.len() {
+                return Err(Error::other("the program's file is cut short"));
+            }
+            memory.write(offset + done, chunk)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! Starting a process.
+
+use alloc::borrow::ToOwned;
+use alloc::string::String;
+use alloc::vec::Vec;
+use alloc::{format, vec};
+
+use super::{Child, ExitStatus, Launch, Packed, Stdio, spawner};
+use crate::abi::GroupId;
+use crate::fs::File;
+use crate::io::{self, Channel, Read};
+use crate::runtime::Invocation;
+use crate::{Error, Result, env};
+
+/// A process to start. Unless told otherwise it runs in this group, with this program's
+/// variables, directory and standard streams.
+#[derive(Clone, Debug)]
+pub struct Command {
+    program: String,
+    invocation: Invocation,
+    stdio: [Option<Stdio>; 3],
+    group: GroupId,
+}
+
+/// How a process ended, and what it wrote to standard output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Output {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+}
+
+impl Command {
+    /// A name without a slash is looked for in the directories of `PATH`.
+    pub fn new(program: &str) -> Self {
+        let invocation = Invocation {
+            args: vec![program.to_owned()],
+            variables: env::vars().collect(),
+            directory: env::current_dir(),
+        };
+        Self {
+            program: program.to_owned(),
+            invocation,
+            stdio: [None, None, None],
+            group: env::group(),
+        }
+    }
+
+    /// What the process is told that it is called.
+    pub fn arg0(&mut self, name: &str) -> &mut Self {
+        self.invocation.args[0] = name.to_owned();
+        self
+    }
+
+    pub fn arg(&mut self, argument: impl AsRef<str>) -> &mut Self {
+        self.args([argument])
+    }
+
+    pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
+        self.invocation
+            .args
+            .extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
+        self
+    }
+
+    pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
+        env::assign(&mut self.invocation.variables, name, Some(value));
+        self
+    }
+
+    pub fn env_clear(&mut self) -> &mut Self {
+        self.invocation.variables.clear();
+        self
+    }
+
+    pub fn stdin(&mut self, from: impl Into<Stdio>) -> &mut Self {
+        self.stdio[Channel::Input as usize] = Some(from.into());
+        self
+    }
+
+    pub fn stdout(&mut self, to: impl Into<Stdio>) -> &mut Self {
+        self.stdio[Channel::Output as usize] = Some(to.into());
+        self
+    }
+
+    pub fn stderr(&mut self, to: impl Into<Stdio>) -> &mut Self {
+        self.stdio[Channel::Error as usize] = Some(to.into());
+        self
+    }
+
+    pub fn group(&mut self, group: GroupId) -> &mut Self {
+        self.group = group;
+        self
+    }
+
+    fn open_program(&self) -> Result<File> {
+        if self.program.contains('/') {
+            return File::open(&self.program);
+        }
+        let path = self.invocation.variables.iter().find(|(name, _)| name == "PATH");
+        let directories = path
+            .map_or("/bin", |(_, path)| path)
+            .split(':')
+            .filter(|directory| !directory.is_empty());
+        let mut attempts =
+            directories.map(|directory| File::open(&format!("{directory}/{}", self.program)));
+        let absent = |error: &Error| {
+            matches!(error, Error::NotFound | Error::NotADirectory | Error::IsADirectory)
+        };
+        attempts
+            .find(|attempt| !attempt.as_ref().is_err_and(absent))
+            .unwrap_or(Err(Error::NotFound))
+    }
+
+    /// Starts the process. The command keeps the streams that it was given until it is dropped,
+    /// and a pipe ends only when every writer has let go.
+    pub fn spawn(&self) -> Result<Child> {
+        let program = self.open_program()?;
+        let export = |channel: Channel| {
+            self.stdio[channel as usize]
+                .clone()
+                .unwrap_or_else(|| Stdio::standard(channel))
+                .export()
+        };
+        let launch = Launch {
+            image: program.share()?,
+            stdio: [export(Channel::Input)?, export(Channel::Output)?, export(Channel::Error)?],
+            invocation: Packed::new(&self.invocation)?,
+        };
+        let (process, id) = spawner(self.group)?.spawn(&launch)?;
+        Ok(Child { id, process })
+    }
+
+    /// Runs the process to its end.
+    pub fn status(&self) -> Result<ExitStatus> {
+        self.spawn()?.wait()
+    }
+
+    /// Runs the process to its end, and collects its standard output.
+    pub fn output(&self) -> Result<Output> {
+        let (mut reader, writer) = io::pipe()?;
+        let child = self.clone().stdout(writer).spawn()?;
+        let mut stdout = Vec::new();
+        reader.read_to_end(&mut stdout)?;
+        Ok(Output { status: child.wait()?, stdout })
+    }
+}

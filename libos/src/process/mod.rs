@@ -1,0 +1,112 @@
+//! Processes.
+//!
+//! A process belongs to the spawner of its group and not to its parent, so it can outlive that.
+//! It is granted what the program in the system description that it descends from was granted.
+
+mod command;
+mod protocol;
+
+use alloc::rc::Rc;
+
+pub use command::{Command, Output};
+#[doc(hidden)]
+pub use protocol::*;
+
+pub use crate::abi::VpeId;
+pub use crate::abi::syscall::ExitStatus;
+use crate::abi::syscall::Syscall;
+use crate::abi::{self, GroupId};
+use crate::cap::Name;
+pub use crate::io::Stdio;
+use crate::wait::Pending;
+use crate::{Error, Result, context, sys, system};
+
+/// What a program exits with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ExitCode(pub u8);
+
+impl ExitCode {
+    pub const SUCCESS: Self = Self(0);
+    pub const FAILURE: Self = Self(1);
+}
+
+impl From<u8> for ExitCode {
+    fn from(code: u8) -> Self {
+        Self(code)
+    }
+}
+
+/// Ends this program, without running destructors. Its kernel revokes all that it holds.
+pub fn exit(code: impl Into<ExitCode>) -> ! {
+    let result = sys::syscall(&Syscall::Exit { code: code.into().0 });
+    unreachable!("an exit has no reply, and got {result:?}")
+}
+
+/// This program's own id.
+pub fn id() -> VpeId {
+    context::startup(|startup| startup.id)
+}
+
+/// Kills a process that descends from the same program in the system description as this one.
+pub fn kill(id: VpeId) -> Result<()> {
+    let topology = system::topology();
+    let group = topology.group_ids().find(|&group| topology.pes_of(group).any(|pe| pe == id.pe()));
+    spawner(group.ok_or(Error::NoSuchProcess)?)?.kill(id)
+}
+
+/// The session with the spawner of `group`, which is opened once.
+fn spawner(group: GroupId) -> Result<Rc<SpawnerClient>> {
+    let known = context::with(|context| {
+        context
+            .spawners
+            .borrow()
+            .iter()
+            .find(|(other, _)| *other == group)
+            .map(|(_, spawner)| spawner.clone())
+    });
+    if let Some(spawner) = known {
+        return Ok(spawner);
+    }
+    let session = Name::granted("spawner")?.connect(Some(group)).map_err(|error| match error {
+        Error::System(abi::Error::NoInstance) => {
+            Error::other(format_args!("group {group} has no spawner"))
+        }
+        error => error,
+    })?;
+    let spawner = Rc::new(SpawnerClient::from(session));
+    context::with(|context| context.spawners.borrow_mut().push((group, spawner.clone())));
+    Ok(spawner)
+}
+
+/// A process that this program started. Dropping it leaves the process running.
+#[derive(Debug)]
+pub struct Child {
+    id: VpeId,
+    process: ProcessClient,
+}
+
+impl Child {
+    pub fn id(&self) -> VpeId {
+        self.id
+    }
+
+    /// Waits until it has ended and all that it held is revoked.
+    pub fn wait(&self) -> Result<ExitStatus> {
+        self.process.wait()
+    }
+
+    /// Starts that wait, so that the program can [wait](crate::wait::any) for other things too.
+    pub fn start_wait(&self) -> Result<Pending<ExitStatus>> {
+        self.process.start().wait()
+    }
+
+    /// How it ended, if it has.
+    pub fn try_wait(&self) -> Result<Option<ExitStatus>> {
+        self.process.status()
+    }
+
+    /// Kills it, unless it has ended.
+    pub fn kill(&self) -> Result<()> {
+        self.process.kill()
+    }
+}

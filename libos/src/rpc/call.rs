@@ -1,0 +1,221 @@
+//! A client's calls.
+
+use core::cell::Cell;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Buffer, FETCH, Ferry, Parcel, SPILLED, decode, encode};
+use crate::abi::dtu::{Arrival, CallSlot, Mailbox, Source, Sources};
+use crate::abi::object::Kind;
+use crate::abi::syscall::{Reply, Syscall};
+use crate::abi::{self, GroupId, Note, Selector, Time, wire};
+use crate::cap::{Cap, Session};
+use crate::sys::Port;
+use crate::{Error, Result, context, sys, wait};
+
+/// A server waits for notices in this slot.
+pub const LISTEN_SLOT: CallSlot = CallSlot::new(sys::SYSCALL_SLOT.index() + 1);
+
+/// The call slots that are left for a program's own calls.
+pub struct CallSlots {
+    /// A bit for each, set if it is free.
+    free: Cell<u8>,
+    /// Calls that nobody waits for any more. Their slots are free once they have ended.
+    abandoned: Cell<Sources>,
+}
+
+impl CallSlots {
+    pub const fn new() -> Self {
+        Self {
+            free: Cell::new(u8::MAX << (LISTEN_SLOT.index() + 1)),
+            abandoned: Cell::new(Sources::NONE),
+        }
+    }
+
+    /// A free slot. It stays free, which is enough for a call that is waited for at once.
+    #[inline(always)]
+    pub(super) fn find(&self, port: &mut Port) -> Result<CallSlot> {
+        if !self.abandoned.get().is_empty() {
+            self.reclaim(port);
+        }
+        match self.free.get() {
+            0 => Err(Error::TooManyCalls),
+            free => Ok(CallSlot::new(free.trailing_zeros() as usize)),
+        }
+    }
+
+    #[cold]
+    fn reclaim(&self, port: &mut Port) {
+        while port.wait(self.abandoned.get(), Time::ZERO).is_ok() {
+            let source = port.header().source;
+            self.abandoned.update(|abandoned| abandoned.without(source));
+            source.as_call().inspect(|&slot| self.release(slot));
+        }
+    }
+
+    pub(super) fn occupy(&self, slot: CallSlot) {
+        self.free.update(|free| free & !(1 << slot.index()));
+    }
+
+    pub(super) fn release(&self, slot: CallSlot) {
+        self.free.update(|free| free | 1 << slot.index());
+    }
+
+    pub(super) fn abandon(&self, slot: CallSlot) {
+        self.occupy(slot);
+        self.abandoned.update(|abandoned| abandoned | Source::call(slot));
+    }
+}
+
+/// Repeats a command that sends, until the message has gone or `deadline` has passed.
+#[inline(always)]
+pub fn persist(
+    cap: &Cap,
+    deadline: Time,
+    mut send: impl FnMut(Selector) -> abi::Result<()>,
+) -> abi::Result<()> {
+    loop {
+        match cap.command(&mut send) {
+            Err(abi::Error::NotSent) if sys::now() < deadline => {}
+            result => return result,
+        }
+    }
+}
+
+/// Sends `request`, and returns the port with the reply in its inbox.
+#[inline(always)]
+pub fn round_trip(cap: &Cap, request: &[u8], deadline: Time) -> Result<Port> {
+    let mut port = Port::open(Mailbox::Main);
+    let slot = context::with(|context| context.calls.find(&mut port))?;
+    let len = port.stage(request)?;
+    let reply = Sources::of(Source::call(slot));
+    if let Err(error) =
+        persist(cap, deadline, |endpoint| port.call(endpoint, len, slot, reply, deadline))
+    {
+        recover(&mut port, slot, deadline, error)?;
+    }
+    if port.header().arrival == Arrival::Reply { Ok(port) } else { Err(Error::REVOKED) }
+}
+
+/// Goes on waiting if `error` only interrupted the call.
+#[cold]
+fn recover(port: &mut Port, slot: CallSlot, deadline: Time, error: abi::Error) -> abi::Result<()> {
+    let result = match error {
+        abi::Error::Interrupted => {
+            wait::until_arrival(port, Sources::of(Source::call(slot)), deadline)
+        }
+        abi::Error::NotSent => return Err(abi::Error::TimedOut),
+        error => Err(error),
+    };
+    if result == Err(abi::Error::TimedOut) {
+        context::with(|context| context.calls.abandon(slot));
+    }
+    result
+}
+
+/// Replaces the request in `message` with its reply.
+#[inline(never)]
+fn transact(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<()> {
+    let port = round_trip(cap, message, deadline)?;
+    message.clear();
+    message.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)
+}
+
+/// Writes a request to `message`. Returns how its capabilities move, and when it has to end.
+#[inline(always)]
+pub(super) fn prepare<A: Serialize>(
+    session: &Session,
+    opcode: u32,
+    arguments: &A,
+    message: &mut Buffer,
+) -> Result<(Ferry, Time)> {
+    let deadline = session.deadline();
+    let ferry = Ferry::Client { session: session.cap.selector(), deadline };
+    encode(ferry, &(opcode.to_le_bytes(), arguments), message)?;
+    Ok((ferry, deadline))
+}
+
+/// Makes a call through the DTU.
+#[inline]
+pub fn call<A: Serialize, R: DeserializeOwned>(
+    session: &Session,
+    opcode: u32,
+    arguments: &A,
+) -> Result<R> {
+    let mut message = Buffer::new();
+    let (ferry, deadline) = prepare(session, opcode, arguments, &mut message)?;
+    transact(&session.cap, &mut message, deadline)?;
+    decode(ferry, &message)?
+}
+
+/// Makes a call that is expected to return a capability.
+#[inline]
+pub fn exchange<A: Serialize, R: DeserializeOwned>(
+    session: &Session,
+    opcode: u32,
+    arguments: &A,
+) -> Result<R> {
+    let mut message = Buffer::new();
+    let (ferry, deadline) = prepare(session, opcode, arguments, &mut message)?;
+    let attached = ride(&session.cap, &mut message, deadline)?;
+    decode_with(attached, ferry, &message)
+}
+
+/// Like [`transact`], but on an obtain if the request is short enough.
+fn ride(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<Option<Cap>> {
+    let Some(request) = Note::new(message) else {
+        return transact(cap, message, deadline).map(|()| None);
+    };
+    let (attached, reply) = obtain(cap.selector(), None, request, deadline)?;
+    message.clear();
+    if let [SPILLED, parcel @ ..] = reply.bytes() {
+        message.extend(wire::decode::<Parcel>(parcel)?.request(FETCH));
+        transact(cap, message, deadline)?;
+    } else {
+        message.try_extend_from_slice(reply.bytes()).map_err(|_| Error::InvalidData)?;
+    }
+    Ok(attached)
+}
+
+#[inline]
+fn decode_with<R: DeserializeOwned>(
+    attached: Option<Cap>,
+    ferry: Ferry,
+    reply: &[u8],
+) -> Result<R> {
+    let outer = context::with(|context| context.attached.replace(attached));
+    let result = decode(ferry, reply);
+    drop(context::with(|context| context.attached.replace(outer)));
+    result?
+}
+
+/// Opens a session through a name.
+pub fn connect(name: &Cap, group: Option<GroupId>) -> Result<Session> {
+    let (attached, reply) = obtain(name.selector(), group, Note::EMPTY, Time::NEVER)?;
+    decode_with(
+        attached,
+        Ferry::Client { session: name.selector(), deadline: Time::NEVER },
+        reply.bytes(),
+    )
+}
+
+/// Asks a service for a capability of any kind, activated if it can be.
+pub(super) fn obtain(
+    via: Selector,
+    group: Option<GroupId>,
+    note: Note,
+    deadline: Time,
+) -> Result<(Option<Cap>, Note)> {
+    let into = context::with(|context| context.selectors.borrow_mut().take(Kind::Memory))?;
+    let deadline = (deadline != Time::NEVER).then_some(deadline);
+    let reply = sys::syscall(&Syscall::Obtain { via, group, into, activate: true, note, deadline });
+    if let Ok(Reply::Exchanged { moved: Some(kind), note }) = reply {
+        return Ok((Some(Cap::adopt(into, kind)), note));
+    }
+    context::with(|context| context.selectors.borrow_mut().free(into));
+    match reply? {
+        Reply::Exchanged { note, .. } => Ok((None, note)),
+        _ => Err(Error::InvalidData),
+    }
+}

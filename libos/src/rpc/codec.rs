@@ -1,0 +1,61 @@
+//! Encoding and decoding messages that may hold capabilities.
+
+use arrayvec::ArrayVec;
+use postcard::ser_flavors::Flavor;
+use serde::{Deserialize, Serialize};
+
+use super::Ferry;
+use crate::abi::wire;
+use crate::{MAX_MESSAGE_BYTES, Result, abi, context};
+
+/// A message outside the mailbox, so that making or reading it may involve other calls.
+pub type Buffer = ArrayVec<u8, MAX_MESSAGE_BYTES>;
+
+struct Append<'a>(&'a mut Buffer);
+
+impl Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.try_push(byte).map_err(|_| postcard::Error::SerializeBufferFull)
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        // Most are one-byte numbers, which are not worth a call to `memcpy`.
+        if let [byte] = *bytes {
+            return self.try_push(byte);
+        }
+        self.0.try_extend_from_slice(bytes).map_err(|_| postcard::Error::SerializeBufferFull)
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+/// Runs `action` with capabilities moving as `ferry` says, and finds the cause if it fails.
+#[inline(always)]
+fn ferrying<T>(ferry: Ferry, action: impl FnOnce() -> abi::Result<T>) -> Result<T> {
+    let outer = context::with(|context| context.ferry.replace(ferry));
+    let result = action();
+    context::with(|context| {
+        context.ferry.set(outer);
+        result.map_err(|error| context.ferry_error.take().unwrap_or(error.into()))
+    })
+}
+
+/// Appends `value` to `buffer`.
+#[inline(always)]
+pub fn encode<T: Serialize + ?Sized>(ferry: Ferry, value: &T, buffer: &mut Buffer) -> Result<()> {
+    ferrying(ferry, || {
+        postcard::serialize_with_flavor(value, Append(buffer))
+            .map_err(|_| abi::Error::MessageTooLong)
+    })
+}
+
+#[inline(always)]
+pub fn decode<'a, T: Deserialize<'a>>(ferry: Ferry, bytes: &'a [u8]) -> Result<T> {
+    ferrying(ferry, || wire::decode(bytes))
+}

@@ -1,0 +1,81 @@
+//! Moving the capabilities in a message, as it is encoded or decoded.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use super::CLAIM;
+use super::call::obtain;
+use crate::abi::object::Kind;
+use crate::abi::syscall::{Reply, Syscall};
+use crate::abi::{Label, Note, Selector, Time, wire};
+use crate::cap::{Cap, Capability};
+use crate::{Error, Result, context, server, sys};
+
+/// Who is encoding or decoding, and so where a capability goes or comes from.
+#[derive(Clone, Copy)]
+pub enum Ferry {
+    None,
+    Client { session: Selector, deadline: Time },
+    Server { session: Label },
+}
+
+/// The server's number for a capability, or a long reply, that waits in a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parcel(#[serde(with = "postcard::fixint::le")] pub u32);
+
+impl Parcel {
+    /// The capability that came with the exchange that the reply rode on.
+    pub const ATTACHED: Self = Self(0);
+
+    /// The request with this opcode for the parcel.
+    pub fn request(self, opcode: u32) -> [u8; 8] {
+        (u64::from(self.0) << 32 | u64::from(opcode)).to_le_bytes()
+    }
+}
+
+fn dispatch(cap: &Cap) -> Result<Parcel> {
+    match context::with(|context| context.ferry.get()) {
+        Ferry::None => Err(Error::Unsupported),
+        Ferry::Server { session } => server::offer(session, cap),
+        Ferry::Client { session, deadline } => {
+            let deadline = (deadline != Time::NEVER).then_some(deadline);
+            let (cap, rights, note) = (cap.selector(), cap.passes(), Note::EMPTY);
+            match sys::syscall(&Syscall::Delegate { via: session, cap, rights, note, deadline })? {
+                Reply::Exchanged { note, .. } => wire::decode(note.bytes())?,
+                _ => Err(Error::InvalidData),
+            }
+        }
+    }
+}
+
+fn collect(parcel: Parcel) -> Result<Cap> {
+    match context::with(|context| context.ferry.get()) {
+        Ferry::None => Err(Error::Unsupported),
+        Ferry::Server { session } => server::collect(session, parcel),
+        Ferry::Client { .. } if parcel == Parcel::ATTACHED => {
+            context::with(|context| context.attached.take()).ok_or(Error::InvalidData)
+        }
+        Ferry::Client { session, deadline } => {
+            let request = Note::new(&parcel.request(CLAIM)).unwrap_or(Note::EMPTY);
+            obtain(session, None, request, deadline)?.0.ok_or(Error::REVOKED)
+        }
+    }
+}
+
+fn blame(error: Error) -> &'static str {
+    context::with(|context| context.ferry_error.set(Some(error)));
+    "a capability could not be moved"
+}
+
+pub fn serialize_cap<S: Serializer>(cap: &Cap, serializer: S) -> Result<S::Ok, S::Error> {
+    // An interrupt needs one of the few selectors that a wait can name, so only a loader gives one.
+    let parcel =
+        if cap.kind() == Kind::Interrupt { Err(Error::Unsupported) } else { dispatch(cap) };
+    parcel.map_err(|error| <S::Error as ser::Error>::custom(blame(error)))?.serialize(serializer)
+}
+
+pub fn deserialize_cap<'de, D: Deserializer<'de>, T: Capability>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let cap = collect(Parcel::deserialize(deserializer)?);
+    cap.and_then(T::from_cap).map_err(|error| de::Error::custom(blame(error)))
+}

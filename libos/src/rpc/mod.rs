@@ -1,0 +1,29 @@
+//! How a protocol's calls travel. The code that [`protocol`](crate::protocol) makes uses this.
+//!
+//! A request is a 4-byte opcode and the encoded arguments, and a reply is an encoded `Result`.
+//! Both go straight through the DTU. A capability is moved by an exchange of its own, and the
+//! message holds only a number that the server chose for it. A short request that expects a
+//! capability rides on that exchange instead, which saves the separate call.
+
+mod call;
+mod codec;
+mod ferry;
+mod pending;
+
+pub(crate) use call::{CallSlots, LISTEN_SLOT, connect, persist, round_trip};
+pub use call::{call, exchange};
+pub(crate) use codec::{Buffer, decode, encode};
+pub(crate) use ferry::{Ferry, Parcel, deserialize_cap, serialize_cap};
+pub use pending::{Pending, start};
+pub use serde_bytes::Bytes as Slice;
+
+pub use crate::server::{Request, serve};
+
+/// Obtains another session with the same object.
+pub(crate) const DUPLICATE: u32 = 1;
+/// Obtains the capability that a reply has named.
+pub(crate) const CLAIM: u32 = 2;
+/// Calls for a reply that was too long to ride on its exchange.
+pub(crate) const FETCH: u32 = 3;
+/// Stands before the [`Parcel`] of such a reply, where a `Result` would have its tag.
+pub(crate) const SPILLED: u8 = 0xff;

@@ -1,0 +1,94 @@
+//! From the entry point to `main`, and from there to the exit.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::mem::take;
+
+use serde::{Deserialize, Serialize};
+
+use crate::abi::boot::Topology;
+use crate::abi::object::Kind;
+use crate::abi::system::Mount;
+use crate::abi::{GroupId, Selector, VpeId, wire};
+use crate::cap::{Cap, Selectors};
+use crate::io::Wiring;
+use crate::process::{self, ExitCode};
+use crate::{Result, context, env, sys};
+
+/// What a loader tells a program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Startup {
+    pub id: VpeId,
+    pub group: GroupId,
+    pub topology: Topology,
+    pub boot_unix_nanos: u64,
+    /// Every service name of the system, granted or not, by number.
+    pub names: Vec<String>,
+    pub mounts: Vec<Mount>,
+    pub invocation: Invocation,
+    pub stdio: [Wiring; 3],
+    /// The capabilities that the loader gave it, by label.
+    pub grants: Vec<(String, Selector, Kind)>,
+    /// No selector from this one on is in use.
+    pub first_free: Selector,
+}
+
+/// What a parent tells a child.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Invocation {
+    /// The first is the program's name.
+    pub args: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    pub directory: String,
+}
+
+/// What `main` may return.
+pub trait Termination {
+    fn report(self) -> ExitCode;
+}
+
+impl Termination for () {
+    fn report(self) -> ExitCode {
+        ExitCode::SUCCESS
+    }
+}
+
+impl Termination for ExitCode {
+    fn report(self) -> ExitCode {
+        self
+    }
+}
+
+impl<T: Termination> Termination for Result<T> {
+    fn report(self) -> ExitCode {
+        self.map(T::report).unwrap_or_else(|error| {
+            crate::eprintln!("{}: {error}", env::args().next().unwrap_or_default());
+            ExitCode::FAILURE
+        })
+    }
+}
+
+pub fn run<T: Termination>(main: fn() -> T) -> ! {
+    run_with(wire::decode(sys::startup()).expect("the loader wrote a start-up block"), main)
+}
+
+/// For init, which has no loader to write its start-up block.
+pub fn run_with<T: Termination>(startup: Startup, main: impl FnOnce() -> T) -> ! {
+    adopt(startup);
+    process::exit(main().report())
+}
+
+fn adopt(mut startup: Startup) {
+    context::with(|context| {
+        let mut selectors = Selectors::starting_at(startup.first_free);
+        startup.grants.iter().for_each(|&(_, selector, _)| selectors.note_taken(selector));
+        context.selectors.replace(selectors);
+        let grants = take(&mut startup.grants).into_iter();
+        context.grants.replace(
+            grants.map(|(label, selector, kind)| (label, Cap::adopt(selector, kind))).collect(),
+        );
+        context.variables.replace(take(&mut startup.invocation.variables));
+        context.directory.replace(take(&mut startup.invocation.directory));
+        context.startup.get_or_init(|| startup);
+    });
+}

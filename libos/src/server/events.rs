@@ -1,0 +1,159 @@
+//! The server's loop. Each reply leaves with the same DTU command that waits for the next request.
+
+use super::reply::{Outgoing, Route, Way};
+use super::{request, sessions, with};
+use crate::abi::dtu::{Arrival, Header, Mailbox, Source, Sources};
+use crate::abi::syscall::{self, Answer, Direction, ExitStatus, Notice, Syscall};
+use crate::abi::{self, Rights, Selector, Time, VpeId};
+use crate::rpc::{Buffer, LISTEN_SLOT};
+use crate::sys::Port;
+use crate::time::Instant;
+use crate::wait::{self, Waitable};
+use crate::{Error, Result, sys};
+
+const NOTICES: Source = Source::call(LISTEN_SLOT);
+
+/// Why [`wait`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The thing at this position is ready.
+    Ready(usize),
+    /// The deadline, or the time given to [`wake_at`], has passed.
+    Timeout,
+    /// A VPE that this program [loaded](crate::loader) has ended.
+    Exited(VpeId, ExitStatus),
+}
+
+/// Serves requests for ever, or until that fails.
+pub fn run<T>() -> Result<T> {
+    loop {
+        wait(&[], None)?;
+    }
+}
+
+/// Makes [`wait`] return no later than `time`. It is for methods that leave work for the loop.
+pub fn wake_at(time: Instant) {
+    with(|server| server.alarm.update(|alarm| alarm.min(time.0)));
+}
+
+/// Serves requests until one of `things` is ready, `deadline` passes or a VPE ends.
+pub fn wait(things: &[&dyn Waitable], deadline: Option<Instant>) -> Result<Event> {
+    let others = match wait::sources(things) {
+        Ok(sources) => sources | NOTICES,
+        Err(position) => return Ok(Event::Ready(position)),
+    };
+    let (mut request, mut reply) = (Buffer::new(), Buffer::new());
+    let (mut outgoing, mut first) = (Outgoing::None, true);
+    loop {
+        let gate = with(|server| server.gate.get().map(|gate| gate.endpoint()));
+        let deadline = Instant::deadline(deadline).min(with(|server| server.alarm.get()));
+        // The DTU notices a deadline only when there is nothing to do, which may be never.
+        if deadline != Time::NEVER && !first && sys::now() >= deadline {
+            let _ = outgoing.send(&reply);
+            return Ok(timeout());
+        }
+        first = false;
+
+        let mut port = Port::open(Mailbox::Main);
+        match send_and_wait(
+            &mut port,
+            outgoing,
+            &reply,
+            gate.map_or(others, |gate| others | gate),
+            deadline,
+        ) {
+            Err(abi::Error::TimedOut) => return Ok(timeout()),
+            result => result?,
+        }
+        let Header { source, label, ticket, arrival, .. } = port.header();
+        outgoing = if Some(source) == gate {
+            request.clear();
+            request.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)?;
+            drop(port);
+            let route = Route { way: Way::Call(ticket), session: Some(label) };
+            if arrival == Arrival::Call {
+                request::handle(route, Rights::empty(), &request, &mut reply)
+            } else {
+                Outgoing::None
+            }
+        } else if source == NOTICES {
+            with(|server| server.listening.set(false));
+            let syscall::Reply::Notice(notice) = port.decode::<abi::Result<_>>()?? else {
+                return Err(Error::InvalidData);
+            };
+            drop(port);
+            match notice {
+                Notice::Exchange { exchange, origin, direction: Direction::Obtain, ref note } => {
+                    request::obtain(exchange, origin, note, &mut reply)
+                }
+                Notice::Exchange {
+                    exchange, origin, direction: Direction::Delegate(kind), ..
+                } => Outgoing::Answer(request::accept(exchange, origin, kind)),
+                Notice::Closed(label) => {
+                    sessions::close(label);
+                    Outgoing::None
+                }
+                Notice::Exited(vpe, status) => return Ok(Event::Exited(vpe, status)),
+            }
+        } else {
+            return wait::hand_over(things, &port).map(Event::Ready).ok_or(Error::InvalidData);
+        };
+    }
+}
+
+fn timeout() -> Event {
+    let now = sys::now();
+    with(|server| server.alarm.update(|alarm| if alarm <= now { Time::NEVER } else { alarm }));
+    Event::Timeout
+}
+
+#[inline(always)]
+fn send_and_wait(
+    port: &mut Port,
+    outgoing: Outgoing,
+    reply: &[u8],
+    sources: Sources,
+    deadline: Time,
+) -> abi::Result<()> {
+    let listening = with(|server| server.listening.get());
+    let sent = match outgoing {
+        Outgoing::Reply(ticket) if listening => {
+            let len = port.stage(reply)?;
+            port.reply_wait(ticket, len, sources, deadline)
+        }
+        Outgoing::Answer(answer) if !listening => listen(port, Some(answer), sources, deadline),
+        Outgoing::None if listening => port.wait(sources, deadline),
+        Outgoing::None => listen(port, None, sources, deadline),
+        // A method has run this loop itself, which changed whether the kernel is listened to.
+        Outgoing::Reply(ticket) => {
+            let _ = port.stage(reply).and_then(|len| port.reply(ticket, len));
+            listen(port, None, sources, deadline)
+        }
+        Outgoing::Answer(answer) => {
+            let _ = sys::syscall(&Syscall::Answer(answer));
+            port.wait(sources, deadline)
+        }
+    };
+    match sent {
+        Err(abi::Error::Interrupted) => wait::until_arrival(port, sources, deadline),
+        result => result,
+    }
+}
+
+fn listen(
+    port: &mut Port,
+    answer: Option<Answer>,
+    sources: Sources,
+    deadline: Time,
+) -> abi::Result<()> {
+    let len = port.encode(&Syscall::Listen { answer })?;
+    with(|server| server.listening.set(true));
+    let mut result = port.call(Selector::SYSCALL, len, LISTEN_SLOT, sources, deadline);
+    // The kernel always makes room soon, and an answer must not be lost to the deadline.
+    while result == Err(abi::Error::NotSent) {
+        let sent = port.call(Selector::SYSCALL, len, LISTEN_SLOT, Sources::NONE, Time::NEVER);
+        result = sent.and(Err(abi::Error::Interrupted));
+    }
+    result
+}

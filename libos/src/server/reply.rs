@@ -1,0 +1,166 @@
+//! Replies, at once or later.
+
+use core::marker::PhantomData;
+
+use serde::Serialize;
+
+use super::sessions::{self, Content};
+use super::with;
+use crate::abi::dtu::{Mailbox, Ticket};
+use crate::abi::syscall::{Answer, Syscall, Verdict};
+use crate::abi::{Key, Label, Note};
+use crate::cap::Cap;
+use crate::rpc::{self, Buffer, Ferry};
+use crate::sys::Port;
+use crate::{Error, Result, abi, sys};
+
+/// Where a reply goes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Route {
+    pub way: Way,
+    /// A client that is connecting has none yet.
+    pub session: Option<Label>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Way {
+    Call(Ticket),
+    Exchange(Key),
+}
+
+/// A reply that is ready to go, together with the server's next wait if it can.
+pub(super) enum Outgoing {
+    None,
+    /// Its bytes are in the reply buffer.
+    Reply(Ticket),
+    Answer(Answer),
+}
+
+impl Outgoing {
+    pub fn send(self, reply: &[u8]) -> Result<()> {
+        match self {
+            Self::None => {}
+            Self::Reply(ticket) => {
+                let mut port = Port::open(Mailbox::Main);
+                let len = port.stage(reply)?;
+                port.reply(ticket, len)?;
+            }
+            Self::Answer(answer) => drop(sys::syscall(&Syscall::Answer(answer))?),
+        }
+        Ok(())
+    }
+}
+
+/// Sends `cap` with the reply that is being encoded, if that rides on an exchange that is still empty.
+pub(super) fn attach(cap: &Cap) -> bool {
+    let by_exchange =
+        with(|server| matches!(server.current.get(), Some(Route { way: Way::Exchange(_), .. })));
+    by_exchange
+        && with(|server| {
+            let earlier = server.attached.take();
+            let empty = earlier.is_none();
+            server.attached.set(earlier.or_else(|| Some(cap.share())));
+            empty
+        })
+}
+
+/// Has `write` fill `reply` for `route`. If it fails, the reply is its error.
+#[inline(always)]
+pub(super) fn compose(
+    route: Route,
+    reply: &mut Buffer,
+    write: impl FnOnce(&mut Buffer) -> Result<()>,
+) -> Outgoing {
+    reply.clear();
+    let outer = with(|server| server.current.replace(Some(route)));
+    if let Err(error) = write(reply) {
+        refuse(error, reply);
+    }
+    match with(|server| server.current.replace(outer)).map(|route| route.way) {
+        None => Outgoing::None,
+        Some(Way::Call(ticket)) => Outgoing::Reply(ticket),
+        Some(Way::Exchange(exchange)) => Outgoing::Answer(answer(exchange, route.session, reply)),
+    }
+}
+
+#[cold]
+fn refuse(error: Error, reply: &mut Buffer) {
+    drop(with(|server| server.attached.take()));
+    reply.clear();
+    // An error too long to send leaves a reply that the client finds malformed.
+    let _ = rpc::encode(Ferry::None, &Err::<(), _>(error), reply);
+}
+
+fn answer(exchange: Key, session: Option<Label>, reply: &mut Buffer) -> Answer {
+    let note = Note::new(reply).or_else(|| spill(session?, reply)).unwrap_or_else(|| {
+        refuse(abi::Error::Refused.into(), reply);
+        Note::new(reply).unwrap_or(Note::EMPTY)
+    });
+    let verdict = with(|server| server.attached.take()).map_or(Verdict::Decline, |cap| {
+        let verdict = Verdict::Give { cap: cap.selector(), rights: cap.passes() };
+        sessions::keep(session, cap);
+        verdict
+    });
+    Answer { exchange, verdict, note }
+}
+
+fn spill(session: Label, reply: &[u8]) -> Option<Note> {
+    let [a, b, c, d] =
+        sessions::hold(session, Content::Spilled(reply.to_vec())).ok()?.0.to_le_bytes();
+    Note::new(&[rpc::SPILLED, a, b, c, d])
+}
+
+/// The right to answer one request. Dropping it answers with [`Error::Unanswered`].
+#[derive(Debug)]
+pub struct Reply<T: Serialize> {
+    route: Option<Route>,
+    output: PhantomData<fn(T)>,
+}
+
+/// Answers the request in hand later. A method returns what this returns.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server};
+/// # struct Door { waiting: Vec<server::Reply<()>> }
+/// # impl Door {
+/// fn wait_until_open(&mut self) -> Result<()> {
+///     server::defer(|reply| self.waiting.push(reply))
+/// }
+/// # }
+/// ```
+pub fn defer<T: Serialize>(keep: impl FnOnce(Reply<T>)) -> Result<T> {
+    keep(Reply { route: with(|server| server.current.take()), output: PhantomData });
+    Err(Error::Unanswered)
+}
+
+impl<T: Serialize> Reply<T> {
+    /// Whether the client's session is still open.
+    pub fn is_wanted(&self) -> bool {
+        self.route.is_some_and(|route| {
+            route.session.is_none_or(|label| sessions::entry(label, |_| ()).is_ok())
+        })
+    }
+
+    /// Answers. It fails if the client is known to wait no longer.
+    pub fn send(mut self, result: Result<T>) -> Result<()> {
+        self.finish(&result)
+    }
+
+    fn finish(&mut self, result: &Result<T>) -> Result<()> {
+        let Some(route) = self.route.take() else { return Ok(()) };
+        // A destructor may answer while another reply is half made.
+        let outer = with(|server| server.attached.take());
+        let (mut reply, session) = (Buffer::new(), route.session.unwrap_or(Label(0)));
+        let outgoing = compose(route, &mut reply, |reply| {
+            rpc::encode(Ferry::Server { session }, result, reply)
+        });
+        with(|server| server.attached.set(outer));
+        outgoing.send(&reply)
+    }
+}
+
+impl<T: Serialize> Drop for Reply<T> {
+    fn drop(&mut self) {
+        let _ = self.finish(&Err(Error::Unanswered));
+    }
+}

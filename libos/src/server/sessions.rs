@@ -1,0 +1,207 @@
+//! What a server keeps for each session: its object, and the capabilities on their way in or out.
+
+use alloc::collections::VecDeque;
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+use core::cell::RefCell;
+
+use super::{Request, with};
+use crate::abi::Label;
+use crate::abi::object::Kind;
+use crate::abi::syscall::Syscall;
+use crate::cap::{Cap, Capability, Session};
+use crate::rpc::Parcel;
+use crate::{Error, Result};
+
+/// The most capabilities in one message. A session keeps no more unclaimed parcels than this.
+const MAX_PARCELS: usize = 64;
+/// The results that a session holds before it first looks for those that the client has dropped.
+const FIRST_SWEEP: usize = 64;
+
+pub(super) trait Object {
+    fn dispatch(&self, request: &mut Request) -> Result<()>;
+}
+
+struct Served<T, F>(RefCell<T>, F);
+
+impl<T, F: Fn(&mut T, &mut Request) -> Result<()>> Object for Served<T, F> {
+    fn dispatch(&self, request: &mut Request) -> Result<()> {
+        // An object that serves requests from within one of its own methods is busy.
+        let mut object = self.0.try_borrow_mut().map_err(|_| crate::abi::Error::Busy)?;
+        self.1(&mut object, request)
+    }
+}
+
+pub(super) enum Content {
+    /// An argument that has been delegated.
+    Received(Cap),
+    /// A result that the client has yet to obtain.
+    Offered(Cap),
+    /// A reply that was too long for its exchange.
+    Spilled(Vec<u8>),
+}
+
+pub(super) struct Entry {
+    label: Label,
+    pub object: Rc<dyn Object>,
+    /// The session's own capability, from when a client is given it. Until then the session lasts
+    /// as long as the program's handle.
+    anchor: Option<Cap>,
+    parcels: VecDeque<(Parcel, Content)>,
+    last_parcel: u32,
+    /// The parents of the results that the client holds.
+    results: Vec<Cap>,
+    next_sweep: usize,
+}
+
+/// A label is a position here, and above that a count, so that it never repeats.
+pub(super) struct Table {
+    entries: Vec<Option<Entry>>,
+    free: Vec<u32>,
+    opened: u32,
+}
+
+impl Table {
+    pub const fn new() -> Self {
+        Self { entries: Vec::new(), free: Vec::new(), opened: 0 }
+    }
+
+    #[inline]
+    fn place(&mut self, label: Label) -> Option<&mut Option<Entry>> {
+        let place = self.entries.get_mut(label.0 as u32 as usize)?;
+        place.as_ref().is_some_and(|entry| entry.label == label).then_some(place)
+    }
+}
+
+/// Runs `action` on a session's entry. It must return, and not drop, whatever it removes.
+#[inline]
+pub(super) fn entry<T>(label: Label, action: impl FnOnce(&mut Entry) -> T) -> Result<T> {
+    with(|server| server.sessions.borrow_mut().place(label).and_then(Option::as_mut).map(action))
+        .ok_or(Error::REVOKED)
+}
+
+/// Puts `object` behind a new session.
+pub fn serve<T: 'static>(
+    object: T,
+    dispatch: impl Fn(&mut T, &mut Request) -> Result<()> + 'static,
+) -> Result<Session> {
+    open(Rc::new(Served(RefCell::new(object), dispatch)))
+}
+
+pub(super) fn open(object: Rc<dyn Object>) -> Result<Session> {
+    let parent = with(|server| server.instance.get().map_or_else(|| server.gate(), Ok))?;
+    let label = with(|server| {
+        let mut table = server.sessions.borrow_mut();
+        table.opened = table.opened.wrapping_add(1);
+        let position = table.free.last().copied().unwrap_or(table.entries.len() as u32);
+        Label(u64::from(table.opened) << 32 | u64::from(position))
+    });
+    let (cap, _) =
+        Cap::create(Kind::Session, |into| Syscall::CreateSession { parent, into, label })?;
+    cap.served().set(Some(label));
+
+    let (parcels, results) = (VecDeque::new(), Vec::new());
+    let entry = Some(Entry {
+        label,
+        object,
+        anchor: None,
+        parcels,
+        last_parcel: 0,
+        results,
+        next_sweep: FIRST_SWEEP,
+    });
+    with(|server| {
+        let mut table = server.sessions.borrow_mut();
+        match table.free.pop() {
+            Some(position) => table.entries[position as usize] = entry,
+            None => table.entries.push(entry),
+        }
+    });
+    Session::from_cap(cap)
+}
+
+/// Revokes a session's results and lets go of its object, in that order.
+pub(crate) fn close(label: Label) {
+    let entry = with(|server| {
+        let mut table = server.sessions.borrow_mut();
+        let entry = table.place(label)?.take();
+        table.free.push(label.0 as u32);
+        entry
+    });
+    if let Some(Entry { anchor, parcels, results, object, .. }) = entry {
+        anchor.inspect(Cap::revoke_now);
+        drop((parcels, results, object));
+    }
+}
+
+/// Keeps `content` until the client asks for it, or has left too many others behind.
+pub(super) fn hold(label: Label, content: Content) -> Result<Parcel> {
+    let mut content = Some(content);
+    let (parcel, _stale) = entry(label, |entry| {
+        entry.last_parcel = entry.last_parcel.checked_add(1).unwrap_or(1);
+        let parcel = Parcel(entry.last_parcel);
+        entry.parcels.extend(content.take().map(|content| (parcel, content)));
+        (parcel, (entry.parcels.len() > MAX_PARCELS).then(|| entry.parcels.pop_front()))
+    })?;
+    Ok(parcel)
+}
+
+pub(super) fn take(label: Label, parcel: Parcel) -> Result<Content> {
+    let found = entry(label, |entry| {
+        let position = entry.parcels.iter().position(|&(other, _)| other == parcel)?;
+        entry.parcels.remove(position)
+    })?;
+    Ok(found.ok_or(Error::TooManyCapabilities)?.1)
+}
+
+/// Lets the client obtain a capability that a reply holds.
+pub(crate) fn offer(label: Label, cap: &Cap) -> Result<Parcel> {
+    if super::reply::attach(cap) {
+        Ok(Parcel::ATTACHED)
+    } else {
+        hold(label, Content::Offered(cap.share()))
+    }
+}
+
+/// The capability that a request names.
+pub(crate) fn collect(label: Label, parcel: Parcel) -> Result<Cap> {
+    let Content::Received(cap) = take(label, parcel)? else { return Err(Error::InvalidData) };
+    // The request may have overtaken the delegate's commit. This waits for it.
+    cap.describe()?;
+    Ok(cap)
+}
+
+/// Keeps a capability alive that a client is about to get a child of. A session that this program
+/// serves keeps itself; anything else stays with the session `label`.
+pub(super) fn keep(label: Option<Label>, cap: Cap) {
+    let (mut cap, mut unswept) = (Some(cap), Vec::new());
+    if let Some(own) = cap.as_ref().and_then(|cap| cap.served().get()) {
+        let _earlier = entry(own, |entry| core::mem::replace(&mut entry.anchor, cap.take()));
+        return;
+    }
+    let Some(label) = label else { return };
+    let _ = entry(label, |entry| {
+        if entry.results.len() >= entry.next_sweep {
+            unswept = core::mem::take(&mut entry.results);
+        }
+        entry
+            .results
+            .extend(cap.take_if(|cap| !entry.results.last().is_some_and(|last| last.is(cap))));
+    });
+    if !unswept.is_empty() {
+        sweep(label, unswept);
+    }
+}
+
+/// Drops the results that nobody has a copy of, so that a long session does not grow for ever.
+fn sweep(label: Label, mut results: Vec<Cap>) {
+    results.sort_unstable_by_key(Cap::selector);
+    results.dedup_by_key(|cap| cap.selector());
+    results.retain(|cap| {
+        !cap.is_revoked() && cap.describe().is_ok_and(|description| description.has_children)
+    });
+    let _ = entry(label, |entry| {
+        entry.next_sweep = FIRST_SWEEP.max(2 * results.len());
+        entry.results.append(&mut results);
+    });
+}
