@@ -65,6 +65,11 @@ impl Span {
         Ok(Span::new(self.start + part.start, part.len))
     }
 
+    /// The address of each page, for a span of DRAM.
+    pub fn pages(self) -> impl Iterator<Item = PhysAddr> {
+        (self.start..self.end()).step_by(PAGE_SIZE as usize).map(PhysAddr)
+    }
+
     /// Whether this is one or more whole pages.
     pub const fn is_pages(self) -> bool {
         self.len > 0 && (self.start | self.len).is_multiple_of(PAGE_SIZE)

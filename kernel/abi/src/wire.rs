@@ -18,3 +18,8 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
         _ => Err(Error::Malformed),
     }
 }
+
+/// Reads a value from the start of `bytes`, which are padded.
+pub fn decode_start<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| Error::Malformed)
+}

@@ -28,6 +28,9 @@ pub const NAMES: &str = "names";
 /// The label of the capability to inspect and power off the system.
 pub const SYSTEM: &str = system::SYSTEM;
 
+/// The label of the memory in which a spawner finds the encoded system description.
+pub const DESCRIPTION: &str = "system description";
+
 /// A VPE that has not started yet.
 pub struct Loader {
     vpe: Vpe,

@@ -1,0 +1,84 @@
+//! A kernel's commands. The fabric checks which PE they are for, and trusts them about memory.
+
+use skerry_abi::control::{Binding, Control, MAX_ZERO_BYTES};
+use skerry_abi::dtu::{Arrival, Header, Mailbox, Source, Ticket};
+use skerry_abi::log::Speaker;
+use skerry_abi::{Error, Label, MAX_PES, PeId, Result, wire};
+use skerry_dtu::{self as dtu, Machine, Table};
+
+use crate::context::{self, Context};
+use crate::cpu::Cpu;
+use crate::noc::{self, Noc};
+use crate::{physical, report};
+
+/// Carries out the encoded control of the running kernel.
+pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
+    match wire::decode(bytes)? {
+        Control::Prepare { pe, pages, name } => {
+            on_pe(cpu, pe, |noc| dtu::prepare(noc, pe, pages))?;
+            let speaker = Speaker { name, pe, ..cpu.running().speaker };
+            // SAFETY: the PE was off and is in this vCPU's group, and the pages are its kernel's to give.
+            unsafe { Context::prepare(speaker, pages, false) };
+        }
+        Control::Start { pe, entry } => {
+            prepared(cpu, pe)?.set_entry(entry);
+            on_pe(cpu, pe, |noc| dtu::start(noc, pe).map(|()| noc.wake(pe, Ok(()))))?;
+        }
+        Control::Stop { pe } => on_pe(cpu, pe, |noc| {
+            dtu::stop(noc, pe);
+            Ok(())
+        })?,
+        Control::Reset { pe } => on_pe(cpu, pe, |noc| dtu::reset(noc, pe))?,
+
+        Control::GrowEndpoints { pe, table, count } => on_pe(cpu, pe, |noc| dtu::grow(noc, pe, Table { base: table, count }))?,
+        Control::Configure { pe, endpoint, binding } => on_pe(cpu, pe, |noc| {
+            if let Binding::Interrupt { line } = binding {
+                *noc.lines.get_mut(usize::from(line)).ok_or(Error::OutOfRange)? = Some((pe, endpoint));
+            }
+            dtu::configure(noc, pe, endpoint, binding)
+        })?,
+        Control::Invalidate { pe, endpoint } => on_pe(cpu, pe, |noc| dtu::invalidate(noc, pe, endpoint))?,
+
+        // SAFETY: a kernel maps only user addresses, and memory and tables that are its to give.
+        Control::Map { pe, address, memory, access, tables } => unsafe {
+            prepared(cpu, pe)?.space.map(address, memory, access, &mut tables.pages());
+        },
+        // SAFETY: a kernel names only addresses that it has mapped.
+        Control::Protect { pe, addresses, access } => unsafe { prepared(cpu, pe)?.space.protect(addresses, access) },
+        // SAFETY: as above.
+        Control::Unmap { pe, addresses } => unsafe { prepared(cpu, pe)?.space.unmap(addresses) },
+        Control::Zero { pages } if pages.len > MAX_ZERO_BYTES => return Err(Error::OutOfRange),
+        // SAFETY: a kernel clears only free pages of its own share.
+        Control::Zero { pages } => unsafe { physical::zero(pages) },
+
+        Control::Activity { pe } => {
+            let activity = on_pe(cpu, pe, |noc| Ok(dtu::activity(noc, pe)))?;
+            let len = cpu.running().post(mailbox.outbox_offset(), |payload| wire::encode(&activity, payload))?;
+            let (source, arrival) = (Source::CREDIT, Arrival::Reply);
+            let header = Header { label: Label(0), ticket: Ticket(0), len, sender: pe, source, arrival };
+            let mut noc = noc::lock(cpu.id);
+            let own = noc.dtu(cpu.current);
+            let (inbox, outbox) = (own.inbox(mailbox), own.outbox(mailbox));
+            noc.deliver(inbox, header, outbox);
+        }
+        Control::PowerOff { code } => report::power_off(code),
+    }
+    Ok(())
+}
+
+/// Runs `action` if `pe` is another PE of the running kernel's group.
+#[inline(always)]
+fn on_pe<T>(cpu: &mut Cpu, pe: PeId, action: impl FnOnce(&mut Noc) -> Result<T>) -> Result<T> {
+    let mut noc = noc::lock(cpu.id);
+    let own = pe.index() < MAX_PES && pe != cpu.current && noc.unit(pe).group == Some(cpu.running().speaker.group);
+    let result = if own { action(&mut noc) } else { Err(Error::NotPrivileged) };
+    noc.unlock();
+    result
+}
+
+/// The context of a PE that the running kernel has prepared.
+fn prepared(cpu: &mut Cpu, pe: PeId) -> Result<&mut Context> {
+    on_pe(cpu, pe, |noc| if noc.dtu(pe).is_off() { Err(Error::Inactive) } else { Ok(()) })?;
+    // SAFETY: the PE is prepared, is in this vCPU's group, and is not the running one.
+    Ok(unsafe { &mut *context::of(pe) })
+}

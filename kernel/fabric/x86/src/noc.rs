@@ -1,0 +1,244 @@
+//! The network on chip: every DTU, and the run queues that messages put PEs on.
+//!
+//! It is all that vCPUs share, and one lock guards it. The lock is held for one message at a time,
+//! and never for a memory transfer or a change of page tables.
+
+use core::ops::{Deref, DerefMut};
+use core::slice;
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+use skerry_abi::boot::MAX_CPUS;
+use skerry_abi::control::INTERRUPT_LINES;
+use skerry_abi::dtu::{HEADER_BYTES, Header};
+use skerry_abi::{Error, GroupId, MAX_PES, PeId, PhysAddr, Result, Selector, Time};
+use skerry_dtu::{Dtu, Endpoint, Machine, Table};
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+
+use crate::apic::{self, ApicId};
+use crate::cpu::CpuId;
+use crate::physical::at;
+
+#[repr(C)]
+pub struct Unit {
+    /// What its command returns when it next runs.
+    pub result: u64,
+    /// When the command that it is blocked in gives up.
+    pub deadline: Time,
+    next: Option<PeId>,
+    queued: bool,
+    pub cpu: CpuId,
+    /// `None` for a PE that the machine does not have.
+    pub group: Option<GroupId>,
+    pub dtu: Dtu,
+}
+
+/// A FIFO of PEs, chained through their units.
+#[derive(Clone, Copy)]
+struct Queue(Option<(PeId, PeId)>);
+
+/// A vCPU's PEs that are ready to run.
+struct Ready {
+    /// Those woken during this time slice. They run first, so a call does not wait behind a
+    /// program that only computes.
+    woken: Queue,
+    /// The others. Each new slice starts with the first of these, so none starves.
+    waiting: Queue,
+    halted: bool,
+}
+
+#[repr(C)]
+pub struct Noc {
+    /// The vCPU that holds the lock.
+    here: CpuId,
+    /// A bit for each vCPU to interrupt once the lock is free.
+    kicks: u16,
+    ready: [Ready; MAX_CPUS],
+    /// The endpoint that each interrupt line was last bound to.
+    pub lines: [Option<(PeId, Selector)>; INTERRUPT_LINES as usize],
+    units: [Unit; MAX_PES],
+}
+
+static NOC: SpinMutex<Noc> = SpinMutex::new(Noc {
+    here: CpuId(0),
+    kicks: 0,
+    ready: [const { Ready { woken: Queue(None), waiting: Queue(None), halted: false } }; _],
+    lines: [None; _],
+    units: [const { Unit { result: 0, deadline: Time::NEVER, next: None, queued: false, cpu: CpuId(0), group: None, dtu: Dtu::OFF } }; _],
+});
+
+/// Set when another vCPU has made one of this vCPU's PEs ready, so that it can poll without the lock.
+pub static DOORBELLS: [AtomicBool; MAX_CPUS] = [const { AtomicBool::new(false) }; _];
+pub static APIC_IDS: [AtomicU8; MAX_CPUS] = [const { AtomicU8::new(0) }; _];
+
+pub struct Locked(SpinMutexGuard<'static, Noc>);
+
+#[inline(always)]
+pub fn lock(here: CpuId) -> Locked {
+    let mut noc = NOC.lock();
+    noc.here = here;
+    Locked(noc)
+}
+
+impl Locked {
+    /// Frees the lock, and then sends the interrupts, which take long under emulation.
+    #[inline(always)]
+    pub fn unlock(mut self) {
+        if self.kicks != 0 {
+            let kicks = core::mem::take(&mut self.kicks);
+            drop(self);
+            kick(kicks);
+        }
+    }
+}
+
+#[cold]
+fn kick(cpus: u16) {
+    for (_, id) in APIC_IDS.iter().enumerate().filter(|(cpu, _)| cpus >> cpu & 1 == 1) {
+        apic::kick(ApicId(id.load(Relaxed)));
+    }
+}
+
+impl Deref for Locked {
+    type Target = Noc;
+
+    #[inline(always)]
+    fn deref(&self) -> &Noc {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Noc {
+        &mut self.0
+    }
+}
+
+impl Queue {
+    /// Appends the chain from `first` to `last`.
+    #[inline(always)]
+    fn append(&mut self, units: &mut [Unit; MAX_PES], (first, last): (PeId, PeId)) {
+        self.0 = Some(match self.0 {
+            None => (first, last),
+            Some((head, tail)) => {
+                units[tail.index() % MAX_PES].next = Some(first);
+                (head, last)
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn pop(&mut self, units: &mut [Unit; MAX_PES]) -> Option<PeId> {
+        let (head, tail) = self.0?;
+        let unit = &mut units[head.index() % MAX_PES];
+        unit.queued = false;
+        self.0 = unit.next.take().map(|next| (next, tail));
+        Some(head)
+    }
+}
+
+impl Noc {
+    #[inline(always)]
+    pub fn unit(&mut self, pe: PeId) -> &mut Unit {
+        &mut self.units[pe.index() % MAX_PES]
+    }
+
+    /// The PEs of the vCPU that holds the lock, from `first` on.
+    pub fn next_own(&self, first: PeId) -> Option<PeId> {
+        let units = self.units.iter().skip(first.index()).take_while(|unit| unit.group.is_some());
+        let distance = units.into_iter().position(|unit| unit.cpu == self.here && !unit.dtu.is_off())?;
+        Some(PeId(first.0 + distance as u16))
+    }
+
+    /// Ends the time slice: `pe`, which was running, goes behind all others.
+    pub fn rotate(&mut self, pe: PeId) {
+        let ready = &mut self.ready[self.here.index()];
+        if let Some(woken) = ready.woken.0.take() {
+            ready.waiting.append(&mut self.units, woken);
+        }
+        if !core::mem::replace(&mut self.units[pe.index() % MAX_PES].queued, true) {
+            ready.waiting.append(&mut self.units, (pe, pe));
+        }
+    }
+
+    /// Takes the PE to run next. One that was stopped while it was queued is passed over.
+    #[inline(always)]
+    pub fn next_ready(&mut self) -> Option<PeId> {
+        loop {
+            let ready = &mut self.ready[self.here.index()];
+            let pe = ready.woken.pop(&mut self.units).or_else(|| ready.waiting.pop(&mut self.units))?;
+            if self.unit(pe).dtu.is_running() {
+                return Some(pe);
+            }
+        }
+    }
+
+    /// Says whether this vCPU needs an interrupt to notice that a PE is ready.
+    pub fn set_halted(&mut self, halted: bool) {
+        self.ready[self.here.index()].halted = halted;
+    }
+}
+
+impl Machine for Noc {
+    #[inline(always)]
+    fn dtu(&mut self, pe: PeId) -> &mut Dtu {
+        &mut self.unit(pe).dtu
+    }
+
+    #[inline(always)]
+    fn endpoints(&mut self, table: Table) -> &mut [Endpoint] {
+        // SAFETY: `replace_table` has initialised it, in pages that a kernel has set aside and
+        // that only the holder of the lock touches.
+        unsafe { slice::from_raw_parts_mut(at(table.base), table.count as usize) }
+    }
+
+    fn replace_table(&mut self, old: Table, new: Table) {
+        let (kept, table) = (old.count.min(new.count) as usize, at::<Endpoint>(new.base));
+        // SAFETY: a kernel has set the new table's pages aside, apart from the old one's.
+        unsafe {
+            table.copy_from(at(old.base), kept);
+            (kept..new.count as usize).for_each(|index| table.add(index).write(Endpoint::Inactive));
+        }
+    }
+
+    #[inline(always)]
+    fn header(&self, place: PhysAddr) -> Header {
+        // SAFETY: the DTU asks only for slots and reply rooms that it has filled, which no PE maps.
+        unsafe { at::<Header>(place).read() }
+    }
+
+    #[inline(always)]
+    fn deliver(&mut self, to: PhysAddr, header: Header, from: PhysAddr) {
+        let payload = |place| at::<u8>(place).wrapping_add(HEADER_BYTES);
+        // SAFETY: both places are aligned, and the DTU has checked the length against their size.
+        // The owner of a mailbox among them is blocked or is the PE whose command this is.
+        unsafe {
+            at::<Header>(to).write(header);
+            // Every place is a multiple of 32 bytes, but the bytes after a payload are not for the
+            // receiver to see, so the copy is exact.
+            if header.len > 0 {
+                payload(to).copy_from(payload(from), header.len.into());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn wake(&mut self, pe: PeId, result: Result<()>) {
+        let unit = self.unit(pe);
+        unit.result = Error::pack(result.map(|()| 0));
+        let (cpu, queued) = (unit.cpu, core::mem::replace(&mut unit.queued, true));
+        let ready = &mut self.ready[cpu.index()];
+        if !queued {
+            ready.woken.append(&mut self.units, (pe, pe));
+        }
+        if cpu != self.here {
+            DOORBELLS[cpu.index()].store(true, Relaxed);
+            self.kicks |= u16::from(core::mem::take(&mut ready.halted)) << cpu.index();
+        }
+    }
+
+    fn alert(&mut self, pe: PeId) {
+        let cpu = self.unit(pe).cpu;
+        self.kicks |= u16::from(cpu != self.here) << cpu.index();
+    }
+}

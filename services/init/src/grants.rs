@@ -1,0 +1,77 @@
+//! What init gives a program beyond its service names: privileges, a device and a console.
+
+use skerry::abi::object::Narrowing;
+use skerry::abi::system::{Privilege, Program};
+use skerry::abi::{Badge, GroupId, NameId, PAGE_SIZE, Span};
+use skerry::cap::{Cap, MemCap, Name, Rights};
+use skerry::io::{Channel, ConsoleClient, Wiring};
+use skerry::loader::{self, Loader};
+use skerry::prelude::*;
+use skerry::{env, sys};
+
+/// The labels of init's own capabilities.
+pub const ARCHIVE: &str = "archive";
+pub const REGISTERS: &str = "registers";
+pub const INTERRUPTS: &str = "interrupts";
+
+pub struct Grants {
+    archive: MemCap,
+    /// A copy of the encoded system description, for the spawners.
+    description: MemCap,
+}
+
+impl Grants {
+    pub fn new() -> Result<Self> {
+        let encoded = sys::startup();
+        let description = MemCap::allocate(encoded.len() as u64)?;
+        description.write(0, encoded)?;
+        Ok(Self { archive: env::granted(ARCHIVE)?, description })
+    }
+
+    /// The pages of the archive that hold a program's file.
+    pub fn image(&self, program: &Program) -> Result<MemCap> {
+        self.archive.derive(
+            program.image.start..program.image.end().next_multiple_of(PAGE_SIZE),
+            Rights::ACCESS,
+        )
+    }
+
+    pub fn give(
+        &mut self,
+        loader: &mut Loader,
+        program: &Program,
+        badge: Badge,
+        group: GroupId,
+    ) -> Result<()> {
+        if program.grants.contains(&Privilege::Archive) {
+            loader.grant(ARCHIVE, &self.archive, Narrowing::NONE)?;
+        }
+        if program.grants.contains(&Privilege::Spawn) {
+            let own_group = Narrowing::part(Span::new(group.0.into(), 1), Rights::empty());
+            let encoded = Narrowing::part(Span::new(0, sys::startup().len() as u64), Rights::READ);
+            loader.grant(loader::QUOTA, &env::granted::<Cap>(loader::QUOTA)?, own_group)?;
+            loader.grant(
+                loader::NAMES,
+                &env::granted::<Cap>(loader::NAMES)?,
+                Narrowing::rights(Rights::CONNECT | Rights::PASS),
+            )?;
+            loader.grant(loader::DESCRIPTION, &self.description, encoded)?;
+        }
+        if let Some(service) = program.console {
+            connect_console(loader, service, badge)?;
+        }
+        Ok(())
+    }
+}
+
+fn connect_console(loader: &mut Loader, service: NameId, badge: Badge) -> Result<()> {
+    let narrowing = Narrowing {
+        badge: Some(badge),
+        ..Narrowing::part(Span::new(service.0.into(), 1), Rights::CONNECT)
+    };
+    let name = Name::from_cap(env::granted::<Cap>(loader::NAMES)?.derive(narrowing)?)?;
+    let console = ConsoleClient::from(name.connect(None)?);
+    Channel::ALL.into_iter().try_for_each(|channel| {
+        loader.wire(channel, Wiring::Stream, Some(console.open(channel)?.session()))
+    })
+}

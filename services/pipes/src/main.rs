@@ -1,0 +1,163 @@
+//! Pipes: bounded queues of bytes, each with a session for reading and one for writing.
+//!
+//! An end closes when its last duplicate has gone. A write of up to one message is never split.
+
+#![cfg_attr(guest, no_std, no_main)]
+
+extern crate alloc;
+
+use alloc::collections::VecDeque;
+use alloc::rc::Rc;
+use core::cell::RefCell;
+
+use skerry::abi;
+use skerry::io::{Bytes, MAX_STREAM_BYTES, Pipes, PipesClient, Stream, StreamClient};
+use skerry::prelude::*;
+use skerry::server::{self, Reply};
+
+/// How much a pipe holds before a writer has to wait.
+const CAPACITY_BYTES: usize = 64 << 10;
+/// The most calls that wait on one end.
+const MAX_WAITERS: usize = abi::MAX_PES;
+
+#[skerry::main]
+fn main() -> Result<()> {
+    server::listen("pipes", |_| PipesClient::serve(Factory))?;
+    server::run()
+}
+
+struct Factory;
+
+impl Pipes for Factory {
+    fn create(&mut self) -> Result<(StreamClient, StreamClient)> {
+        let pipe = Rc::<RefCell<Pipe>>::default();
+        Ok((StreamClient::serve(Reader(pipe.clone()))?, StreamClient::serve(Writer(pipe))?))
+    }
+}
+
+#[derive(Default)]
+struct Pipe {
+    /// One entry for each write. A short one joins the one before.
+    chunks: VecDeque<Vec<u8>>,
+    bytes: usize,
+    /// There are waiting readers only while it is empty, and waiting writers only while it is full.
+    readers: VecDeque<(Reply<Bytes>, usize)>,
+    writers: VecDeque<(Reply<u32>, usize)>,
+    /// Whether either end has closed.
+    closed: bool,
+}
+
+impl Pipe {
+    fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        let out_of_memory = |_| Error::from(abi::Error::OutOfMemory);
+        if self.chunks.back().is_none_or(|last| last.len() + bytes.len() > MAX_STREAM_BYTES) {
+            self.chunks.try_reserve(1).map_err(out_of_memory)?;
+            let mut chunk = Vec::new();
+            chunk.try_reserve_exact(MAX_STREAM_BYTES).map_err(out_of_memory)?;
+            self.chunks.push_back(chunk);
+        }
+        self.chunks.back_mut().ok_or(Error::InvalidData)?.extend_from_slice(bytes);
+        self.bytes += bytes.len();
+        Ok(())
+    }
+
+    /// A copy of up to `most` bytes from the front.
+    fn peek(&self, most: usize) -> Bytes {
+        self.chunks.front().map_or(&[][..], |first| &first[..most.min(first.len())]).to_vec().into()
+    }
+
+    /// Removes `count` bytes that were peeked at, and lets the writers go on that now fit.
+    fn consume(&mut self, count: usize) {
+        self.bytes -= count;
+        match self.chunks.front_mut() {
+            Some(first) if count < first.len() => _ = first.drain(..count),
+            _ => _ = self.chunks.pop_front(),
+        }
+        if self.bytes < CAPACITY_BYTES {
+            self.writers.drain(..).for_each(|(writer, taken)| _ = writer.send(Ok(taken as u32)));
+        }
+    }
+}
+
+/// Makes room in a queue of waiting calls by dropping those whose clients have gone.
+fn admit<T: skerry::serde::Serialize>(queue: &mut VecDeque<(Reply<T>, usize)>) -> Result<()> {
+    if queue.len() == MAX_WAITERS {
+        queue.retain(|(reply, _)| reply.is_wanted());
+    }
+    if queue.len() == MAX_WAITERS { Err(Error::TooManyCalls) } else { Ok(()) }
+}
+
+struct Reader(Rc<RefCell<Pipe>>);
+
+impl Stream for Reader {
+    fn read(&mut self, most: u32) -> Result<Bytes> {
+        let mut pipe = self.0.borrow_mut();
+        if pipe.bytes == 0 && most > 0 && !pipe.closed {
+            admit(&mut pipe.readers)?;
+            return server::defer(|reply| pipe.readers.push_back((reply, most as usize)));
+        }
+        let bytes = pipe.peek(most as usize);
+        pipe.consume(bytes.len());
+        Ok(bytes)
+    }
+
+    fn write(&mut self, _: &[u8]) -> Result<u32> {
+        Err(Error::PermissionDenied)
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let mut pipe = self.0.borrow_mut();
+        (pipe.closed, pipe.chunks, pipe.bytes) = (true, VecDeque::new(), 0);
+        pipe.writers.drain(..).for_each(|(writer, _)| _ = writer.send(Err(Error::BrokenPipe)));
+    }
+}
+
+struct Writer(Rc<RefCell<Pipe>>);
+
+impl Stream for Writer {
+    fn read(&mut self, _: u32) -> Result<Bytes> {
+        Err(Error::PermissionDenied)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<u32> {
+        let mut pipe = self.0.borrow_mut();
+        let bytes = &bytes[..bytes.len().min(MAX_STREAM_BYTES)];
+        if pipe.closed {
+            return Err(Error::BrokenPipe);
+        }
+        if bytes.is_empty() {
+            return Ok(0);
+        }
+        // The bytes are taken at once, and a full pipe only delays the reply. Writers that do not
+        // wait for it meet this bound.
+        if pipe.bytes >= CAPACITY_BYTES + MAX_WAITERS * MAX_STREAM_BYTES {
+            return Err(Error::TooManyCalls);
+        }
+        admit(&mut pipe.writers)?;
+        pipe.push(bytes)?;
+        while pipe.bytes > 0
+            && let Some((reader, most)) = pipe.readers.pop_front()
+        {
+            // What a reader that has died would have got stays for the next one.
+            let bytes = pipe.peek(most);
+            let count = bytes.len();
+            if reader.send(Ok(bytes)).is_ok() {
+                pipe.consume(count);
+            }
+        }
+        if pipe.bytes < CAPACITY_BYTES {
+            return Ok(bytes.len() as u32);
+        }
+        server::defer(|reply| pipe.writers.push_back((reply, bytes.len())))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let mut pipe = self.0.borrow_mut();
+        pipe.closed = true;
+        pipe.readers.drain(..).for_each(|(reader, _)| _ = reader.send(Ok(Bytes::new())));
+    }
+}
