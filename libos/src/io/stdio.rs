@@ -5,11 +5,14 @@ use core::cell::RefCell;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, MAX_STREAM_BYTES, PipesClient, Read, StreamClient, TerminalClient, Write};
+use super::{
+    Bytes, Channel, MAX_STREAM_BYTES, PipesClient, Read, StreamClient, TerminalClient, Write,
+};
 use crate::abi::dtu::Mailbox;
 use crate::cap::{Capability, Session};
 use crate::fs::File;
 use crate::sys::Port;
+use crate::wait::Pending;
 use crate::{Error, Result, context, env};
 
 /// A terminal, one end of a pipe, a file, the log or nothing. Clones share it, and it is closed
@@ -52,6 +55,13 @@ impl Stdio {
         let Target::Stream(stream) = &*self.0 else { return None };
         Some(TerminalClient::from(stream.session().share()))
             .filter(|terminal| terminal.is_interactive() == Ok(true))
+    }
+
+    /// Starts a read from a pipe or a terminal, so that the program can [wait](crate::wait::any)
+    /// for other things too.
+    pub fn start_read(&self, most: usize) -> Result<Pending<Bytes>> {
+        let Target::Stream(stream) = &*self.0 else { return Err(Error::Unsupported) };
+        stream.start().read(most.min(MAX_STREAM_BYTES) as u32)
     }
 
     /// What a child needs in order to use it.

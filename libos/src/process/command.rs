@@ -1,12 +1,14 @@
 //! Starting a process.
 
 use alloc::borrow::ToOwned;
+use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use super::{Child, ExitStatus, Launch, Packed, Stdio, spawner};
 use crate::abi::GroupId;
+use crate::cap::{Capability, Session};
 use crate::fs::File;
 use crate::io::{self, Channel, Read};
 use crate::runtime::Invocation;
@@ -20,6 +22,8 @@ pub struct Command {
     invocation: Invocation,
     stdio: [Option<Stdio>; 3],
     group: GroupId,
+    lent: Vec<(String, Rc<Session>)>,
+    kill_on_drop: bool,
 }
 
 /// How a process ended, and what it wrote to standard output.
@@ -43,6 +47,8 @@ impl Command {
             invocation,
             stdio: [None, None, None],
             group: env::group(),
+            lent: Vec::new(),
+            kill_on_drop: false,
         }
     }
 
@@ -93,6 +99,19 @@ impl Command {
         self
     }
 
+    /// Lends the process a session, for as long as this program keeps its own. The process finds
+    /// it with [`env::granted`].
+    pub fn lend(&mut self, label: &str, session: impl Into<Session>) -> &mut Self {
+        self.lent.push((label.to_owned(), Rc::new(session.into())));
+        self
+    }
+
+    /// Whether the process is killed when its [`Child`] is dropped, or this program ends.
+    pub fn kill_on_drop(&mut self, kill: bool) -> &mut Self {
+        self.kill_on_drop = kill;
+        self
+    }
+
     fn open_program(&self) -> Result<File> {
         if self.program.contains('/') {
             return File::open(&self.program);
@@ -126,9 +145,15 @@ impl Command {
             image: program.share()?,
             stdio: [export(Channel::Input)?, export(Channel::Output)?, export(Channel::Error)?],
             invocation: Packed::new(&self.invocation)?,
+            lent: self
+                .lent
+                .iter()
+                .map(|(label, session)| (label.clone(), session.share()))
+                .collect(),
+            kill_on_drop: self.kill_on_drop,
         };
         let (process, id) = spawner(self.group)?.spawn(&launch)?;
-        Ok(Child { id, process })
+        Ok(Child { id, process, kill_on_drop: self.kill_on_drop })
     }
 
     /// Runs the process to its end.

@@ -78,11 +78,22 @@ fn spawner(group: GroupId) -> Result<Rc<SpawnerClient>> {
     Ok(spawner)
 }
 
-/// A process that this program started. Dropping it leaves the process running.
+/// A process that this program started. Dropping it leaves the process running, unless
+/// [`Command::kill_on_drop`] was set.
 #[derive(Debug)]
 pub struct Child {
     id: VpeId,
     process: ProcessClient,
+    kill_on_drop: bool,
+}
+
+/// The spawner would kill it too, but without anybody waiting for that.
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.kill_on_drop {
+            _ = self.kill();
+        }
+    }
 }
 
 impl Child {

@@ -1,6 +1,8 @@
 //! The spawner's protocol.
 
+use alloc::string::String;
 use alloc::vec;
+use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +37,10 @@ pub struct Launch {
     pub image: Session,
     pub stdio: [(Wiring, Option<Session>); 3],
     pub invocation: Packed,
+    /// By label. These are not duplicated, as the parent may serve them itself.
+    pub lent: Vec<(String, Session)>,
+    /// Whether the process ends when the parent's session with it closes.
+    pub kill_on_drop: bool,
 }
 
 /// An encoded [`Invocation`].

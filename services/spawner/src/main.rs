@@ -11,6 +11,7 @@ use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
 use core::cell::{Cell, RefCell};
 
+use skerry::abi::object::Narrowing;
 use skerry::abi::system::System;
 use skerry::abi::{Badge, wire};
 use skerry::cap::{MemCap, Session};
@@ -93,12 +94,19 @@ impl Spawner for Parent {
         for (channel, (wiring, lent)) in Channel::ALL.into_iter().zip(&launch.stdio) {
             loader.wire(channel, *wiring, lent.as_ref().map(duplicate).transpose()?.as_ref())?;
         }
+        for (label, session) in &launch.lent {
+            loader.grant(label, session, Narrowing::NONE)?;
+        }
         let mut image = File::from_session(duplicate(&launch.image)?);
         let vpe = loader.start(&mut image)?;
 
         let (id, fate) = (vpe.id(), Rc::<Fate>::default());
-        let process =
-            ProcessClient::serve(Child { shared: shared.clone(), id, fate: fate.clone() })?;
+        let process = ProcessClient::serve(Child {
+            shared: shared.clone(),
+            id,
+            fate: fate.clone(),
+            kill_on_drop: launch.kill_on_drop,
+        })?;
         shared.running.borrow_mut().insert(id, Running { vpe, _image: image, badge: *badge, fate });
         Ok((process, id))
     }
@@ -117,6 +125,15 @@ struct Child {
     shared: Rc<Shared>,
     id: VpeId,
     fate: Rc<Fate>,
+    kill_on_drop: bool,
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.kill_on_drop {
+            _ = self.kill();
+        }
+    }
 }
 
 impl Process for Child {
