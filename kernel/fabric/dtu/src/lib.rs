@@ -24,7 +24,7 @@ mod wait;
 pub use configure::{configure, grow, invalidate, prepare, reset, start, stop, wire_kernel};
 pub use endpoint::{Endpoint, Table, Target, target};
 pub use receive::{acknowledge, fetch};
-pub use reply::reply;
+pub use reply::{caller, reply};
 pub use send::{call, report_fault, send};
 use skerry_abi::dtu::Header;
 use skerry_abi::{PeId, PhysAddr, Result};

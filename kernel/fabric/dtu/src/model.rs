@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use skerry_abi::dtu::{Arrival, Header, Mailbox, Payload, Source, Ticket};
 use skerry_abi::{Label, PeId, PhysAddr, Result};
 
+use crate::unit::State;
 use crate::{Dtu, Endpoint, Machine, Table};
 
 /// DTUs with their endpoints and messages. It runs no programs: its user issues their commands.
@@ -34,6 +35,19 @@ impl Model {
     pub fn read(&mut self, pe: PeId, mailbox: Mailbox) -> Option<(Header, Vec<u8>)> {
         let inbox = self.dtu(pe).inbox(mailbox);
         self.places.remove(&inbox)
+    }
+}
+
+impl Dtu {
+    /// Whether the PE is prepared, and not yet started.
+    pub fn is_loading(&self) -> bool {
+        self.state == State::Loading
+    }
+
+    /// Forgets whose turn it is among the sources. For a user that waits on one at a time, that
+    /// decides nothing and would only tell equal states apart.
+    pub fn forget_turns(&mut self) {
+        self.last_taken = Self::OFF.last_taken;
     }
 }
 

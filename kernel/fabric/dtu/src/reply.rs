@@ -16,6 +16,12 @@ pub(crate) fn reply_right(caller: PeId, slot: CallSlot, serial: u64) -> Ticket {
     Ticket(serial << 13 | (slot.index() as u64) << 10 | u64::from(caller.0))
 }
 
+/// The PE that made the call that `ticket` stands for.
+#[inline(always)]
+pub fn caller(ticket: Ticket) -> PeId {
+    PeId((ticket.0 % MAX_PES as u64) as u16)
+}
+
 /// Replies to the call that `ticket` stands for.
 #[inline(always)]
 pub fn reply<M: Machine>(
@@ -27,7 +33,7 @@ pub fn reply<M: Machine>(
     if usize::from(payload.len) > MAX_MESSAGE_BYTES {
         return Err(Error::MessageTooLong);
     }
-    let caller = PeId((ticket.0 % MAX_PES as u64) as u16);
+    let caller = caller(ticket);
     let slot = CallSlot::new(ticket.0 as usize >> 10);
     let endpoint = match machine.dtu(caller).calls[slot.index()] {
         Call::Open { serial, endpoint, server } if serial == ticket.0 >> 13 && server == pe => {
