@@ -6,10 +6,12 @@ use core::ops::Range;
 use crate::counters::{Counters, Majors};
 use crate::frame::{Blocks, Frame};
 use crate::keys::Keys;
-use crate::layout::{BLOCK_BYTES, Node, PAGE_BYTES, Page};
+use crate::layout::{BLOCK_BYTES, MAC_BYTES, Node, PAGE_BLOCKS, PAGE_BYTES, Page};
 use crate::redo::Redo;
 use crate::tree::{self, Stored, Tree};
 use crate::{Address, Area, Entropy, Error, Media, Medium, Registers, Result, setup};
+
+static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
 /// The controller's caches and buffers. At about 300 KiB they are too large for the fabric's
 /// stack, so the caller decides where they live.
@@ -134,6 +136,14 @@ impl<M: Media, W: BorrowMut<Workspace>> Controller<M, W> {
     /// A damaged block, or a page with damaged counters, can only be overwritten whole.
     pub fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
         self.access(address, bytes.len(), |this, piece, part| this.write_piece(piece, &bytes[part]))
+    }
+
+    /// Writes `len` zeros. A whole page is only marked as unwritten, which costs no encryption.
+    pub fn clear(&mut self, address: Address, len: usize) -> Result<()> {
+        self.access(address, len, |this, piece, _| match piece.bytes.len() {
+            PAGE_BYTES => this.discard(piece),
+            len => this.write_piece(piece, &ZEROS[..len]),
+        })
     }
 
     /// Verifies the page that holds `address`.
@@ -267,6 +277,33 @@ impl<M: Media, W: BorrowMut<Workspace>> Controller<M, W> {
         }
         stores.iter().for_each(|(at, bytes)| redo.push(Medium::Image, *at, bytes));
         redo.commit(media)
+    }
+
+    fn discard(&mut self, piece: &Piece) -> Result<()> {
+        let &Piece { area, page, .. } = piece;
+        let leaf = page.counters(area);
+        let counters = self.parts(area).0.get(leaf)?.map(|counters| Counters(*counters));
+        if counters.is_some_and(|counters| counters.is_blank()) {
+            return Ok(());
+        }
+        if area == Area::Persistent && self.phase == Phase::Reading {
+            self.begin_writing()?;
+        }
+        let persist = self.registers.persist.level();
+        let (mut tree, _, redo, majors) = self.parts(area);
+        if !tree.hold_path(leaf)? {
+            return Err(piece.damaged(0));
+        }
+        // The minors start again, so the major must be new.
+        let counters = Counters::new(majors.draw(), Blocks::NONE);
+        tree.update(leaf, &counters, persist, redo);
+        if area == Area::Volatile {
+            return Ok(());
+        }
+        // Without their MACs, the old blocks do not come back in a salvage either.
+        redo.push(Medium::Image, page.major_offset(), &counters.major().to_le_bytes());
+        redo.push(Medium::Image, page.mac_offset(0), &ZEROS[..PAGE_BLOCKS * MAC_BYTES]);
+        redo.commit(tree.stored.media)
     }
 
     /// Notes on the chip that a crash from now on needs recovery, and outdates copies of the image.

@@ -45,6 +45,11 @@ impl Counters {
         blocks.iter().filter(|&block| self.of(block).minor != 0).collect()
     }
 
+    /// Whether no block is written.
+    pub fn is_blank(&self) -> bool {
+        self.0[8..] == Self::UNTOUCHED.0[8..]
+    }
+
     pub fn can_advance(&self, blocks: Blocks) -> bool {
         blocks.iter().all(|block| self.of(block).minor < MAX_MINOR)
     }

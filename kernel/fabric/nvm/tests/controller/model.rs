@@ -21,6 +21,7 @@ struct Place {
 #[derive(Clone, Debug)]
 enum Step {
     Read(Place),
+    Clear(Place),
     Write { place: Place, seed: u64, times: u64 },
     Reboot { clean: bool, persist: PersistLevel },
 }
@@ -44,6 +45,7 @@ fn step() -> impl Strategy<Value = Step> {
     let persist = prop::sample::select(&PersistLevel::ALL[..]);
     prop_oneof![
         4 => place().prop_map(Step::Read),
+        2 => place().prop_map(Step::Clear),
         8 => (place(), any::<u64>(), times)
             .prop_map(|(place, seed, times)| Step::Write { place, seed, times }),
         1 => (any::<bool>(), persist).prop_map(|(clean, persist)| Step::Reboot { clean, persist }),
@@ -71,6 +73,11 @@ proptest! {
                     let window = &model[usize::from(at.volatile)][at.window];
                     let expected = &window[at.offset as usize..][..at.len as usize];
                     prop_assert_eq!(read(&mut nvm, address(at), at.len)?, expected);
+                }
+                Step::Clear(at) => {
+                    nvm.clear(address(at), at.len as usize)?;
+                    let window = &mut model[usize::from(at.volatile)][at.window];
+                    window[at.offset as usize..][..at.len as usize].fill(0);
                 }
                 Step::Write { place: at, seed, times } => for time in 0..times {
                     let bytes = pattern(seed ^ time, at.len);

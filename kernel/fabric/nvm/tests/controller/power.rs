@@ -52,6 +52,21 @@ fn with(mut state: Vec<u8>, offset: u64, bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn clearing_a_page_is_atomic_and_stores_no_data() {
+    let (device, start, old) = used_device(PersistLevel::default());
+    let states = [old.clone(), with(old, 0, &[0; PAGE as usize])];
+    let clear =
+        |device: &Device| skerry_nvm::host::boot(device.clone())?.clear(start, PAGE as usize);
+    at_every_store(&device, clear, |device, finished| {
+        assert_recovers(device, start, &states[usize::from(finished)..]);
+    });
+    let data = device.locate(start, skerry_nvm::host::Part::Data);
+    let before = device.peek(Medium::Image, data.clone());
+    clear(&device).unwrap();
+    assert_eq!(device.peek(Medium::Image, data), before);
+}
+
+#[test]
 fn a_write_within_a_page_is_atomic_even_if_recovery_is_cut_short_too() {
     let writes = [(128, BLOCK), (130, 3), (PAGE + 300, 2000), (0, PAGE), (2 * PAGE + 7, 70)];
     for persist in PersistLevel::ALL {
