@@ -9,6 +9,7 @@ use core::cell::{Cell, OnceCell, RefCell};
 
 use crate::abi::Selector;
 use crate::cap::{Cap, Mappings, Selectors};
+use crate::fs::{Appenders, Namespace};
 use crate::io::Stdio;
 use crate::process::SpawnerClient;
 use crate::rpc::{CallSlots, Ferry};
@@ -32,6 +33,8 @@ pub struct Context {
     /// The capability that came with the reply that is being decoded.
     pub attached: Cell<Option<Cap>>,
     pub server: Server,
+    pub namespace: OnceCell<Namespace>,
+    pub appenders: RefCell<Appenders>,
     pub spawners: RefCell<Vec<(abi::GroupId, Rc<SpawnerClient>)>>,
 }
 
@@ -49,6 +52,8 @@ sys::vpe_local! {
         ferry_error: Cell::new(None),
         attached: Cell::new(None),
         server: Server::new(),
+        namespace: OnceCell::new(),
+        appenders: RefCell::new(Vec::new()),
         spawners: RefCell::new(Vec::new()),
     };
 }

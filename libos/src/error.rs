@@ -60,6 +60,16 @@ errors! {
     PermissionDenied => "permission denied",
     ReadOnly => "read-only file system",
     StorageFull => "no space left on device",
+    CrossesDevices => "cannot link or move between file systems",
+    SymlinkLoop => "too many levels of symbolic links",
+    NameTooLong => "file name too long",
+    FileTooLarge => "file too large",
+    TooManyLinks => "too many links",
+    TooManyOpenFiles => "too many open files",
+    NotReadable => "the file is not open for reading",
+    NotWritable => "the file is not open for writing",
+    Busy => "resource busy",
+    Corrupt => "the file system is corrupt",
 }
 
 impl Error {

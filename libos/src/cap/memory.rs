@@ -76,6 +76,13 @@ impl MemCap {
         }
     }
 
+    /// Writes zeros to `range`.
+    pub fn clear(&self, range: Range<u64>) -> Result<()> {
+        static ZEROS: [u8; PAGE_SIZE as usize] = [0; _];
+        let mut starts = range.clone().step_by(ZEROS.len());
+        starts.try_for_each(|at| self.write(at, &ZEROS[..PAGE_SIZE.min(range.end - at) as usize]))
+    }
+
     /// Maps all of it, which has to be whole pages.
     pub fn map(&self, access: Rights) -> Result<Mapping> {
         Mapping::new(Some(self), self.size()?, access)

@@ -38,6 +38,7 @@ impl From<u8> for ExitCode {
 
 /// Ends this program, without running destructors. Its kernel revokes all that it holds.
 pub fn exit(code: impl Into<ExitCode>) -> ! {
+    crate::fs::sync_before_exit();
     let result = sys::syscall(&Syscall::Exit { code: code.into().0 });
     unreachable!("an exit has no reply, and got {result:?}")
 }

@@ -96,10 +96,14 @@ impl Directory {
     }
 
     fn reserve(&mut self, line: usize) -> Result<()> {
-        self.entries.try_reserve((line + 1).saturating_sub(self.entries.len()))?;
-        self.taken.try_reserve((line / BLOCK_LINES + 1).saturating_sub(self.taken.len()))?;
+        self.entries
+            .try_reserve((line + 1).saturating_sub(self.entries.len()))
+            .map_err(crate::full)?;
+        self.taken
+            .try_reserve((line / BLOCK_LINES + 1).saturating_sub(self.taken.len()))
+            .map_err(crate::full)?;
         let rehash = rehasher(&self.entries, &self.hasher);
-        self.index.try_reserve(1, rehash).map_err(|_| Error::StorageFull)
+        self.index.try_reserve(1, rehash).map_err(crate::full)
     }
 
     fn insert(&mut self, name: &str, entry: Entry) {
@@ -177,7 +181,7 @@ impl Node {
             return Err(Error::Corrupt);
         }
         // The seed is not a secret, but it keeps one list of colliding names from working twice.
-        let hasher = FixedState::with_seed(self.changed.0);
+        let hasher = FixedState::with_seed(self.changed.unix_nanos());
         let mut directory = Directory { hasher, ..Directory::default() };
         for offset in (0..self.size).step_by(BLOCK_BYTES as usize) {
             ensure_heap(HEAP_PER_BLOCK)?;

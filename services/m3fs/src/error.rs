@@ -1,31 +1,17 @@
-//! Why an operation or a mount failed.
+//! Why a mount failed. Operations fail with the library OS's [`Error`].
 
-pub type Result<T> = core::result::Result<T, Error>;
+use core::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Error {
-    NotFound,
-    AlreadyExists,
-    NotADirectory,
-    IsADirectory,
-    DirectoryNotEmpty,
-    PermissionDenied,
-    ReadOnly,
-    StorageFull,
-    FileTooLarge,
-    NameTooLong,
-    TooManyLinks,
-    SymlinkLoop,
-    InvalidInput,
-    Busy,
-    Damaged,
-    Corrupt,
-}
+pub use skerry::{Error, Result};
 
-impl From<alloc::collections::TryReserveError> for Error {
-    fn from(_: alloc::collections::TryReserveError) -> Self {
-        Self::StorageFull
-    }
+use crate::format::VERSION;
+
+/// Storage has lost the bytes that were asked for.
+pub const DAMAGED: Error = Error::System(skerry::abi::Error::Damaged);
+
+/// To a file system, a heap that cannot grow is one more way to be full.
+pub(crate) fn full<E>(_: E) -> Error {
+    Error::StorageFull
 }
 
 /// Why storage was not mounted. It is left as it was.
@@ -48,3 +34,22 @@ impl From<Error> for MountError {
         Self::Unreadable(error)
     }
 }
+
+impl fmt::Display for MountError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Blank => f.write_str("it is blank: no m3fs has run on it yet"),
+            Self::Foreign => f.write_str("it holds something that is not an m3fs"),
+            Self::Version(version) => {
+                write!(f, "it has format version {version}, but this m3fs reads only {VERSION}")
+            }
+            Self::TooSmall { has_bytes, needs_bytes } => {
+                let (has, needs) = (has_bytes >> 10, needs_bytes >> 10);
+                write!(f, "it has {has} KiB, and the file system needs {needs} KiB")
+            }
+            Self::Unreadable(error) => write!(f, "its first blocks cannot be read: {error}"),
+        }
+    }
+}
+
+impl core::error::Error for MountError {}

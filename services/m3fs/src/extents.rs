@@ -32,7 +32,7 @@ pub struct Extents {
 impl Extents {
     pub fn from_slots(slots: Vec<Extent>) -> Result<Self> {
         let mut order = Vec::new();
-        order.try_reserve_exact(slots.len())?;
+        order.try_reserve_exact(slots.len()).map_err(crate::full)?;
         order.extend(0..slots.len() as u32);
         let at = |slot: u32| slots[slot as usize];
         if !slots.is_sorted_by_key(|extent| extent.file_block) {
@@ -45,8 +45,8 @@ impl Extents {
     }
 
     pub fn reserve(&mut self, more: usize) -> Result<()> {
-        self.slots.try_reserve(more)?;
-        Ok(self.order.try_reserve(more)?)
+        self.slots.try_reserve(more).map_err(crate::full)?;
+        self.order.try_reserve(more).map_err(crate::full)
     }
 
     /// How many extents end at or before `file_block`.

@@ -3,6 +3,7 @@
 //! Metadata lives in *pairs* of adjacent blocks with equal contents, and changes in whole *lines*.
 //! All integers are little-endian.
 
+pub use skerry::fs::protocol::MAX_PATH_BYTES;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -13,8 +14,6 @@ pub const VERSION: u32 = 1;
 
 /// The longest name in a directory.
 pub const MAX_NAME_BYTES: usize = 255;
-/// The longest path, and the longest target of a symbolic link.
-pub const MAX_PATH_BYTES: usize = 2000;
 /// The largest file.
 pub const MAX_FILE_BYTES: u64 = 1 << 43;
 
@@ -64,6 +63,10 @@ pub struct InodeId(pub(crate) u64);
 impl InodeId {
     pub const ROOT: Self = Self::first_in(FIRST_RECORDS);
     pub(crate) const PER_BLOCK: u64 = BLOCK_BYTES / size_of::<Record>() as u64;
+
+    pub const fn number(self) -> u64 {
+        self.0
+    }
 
     pub(crate) const fn first_in(block: Block) -> Self {
         Self(block.0 as u64 * Self::PER_BLOCK)

@@ -18,23 +18,27 @@ mod directory;
 mod error;
 mod extents;
 mod format;
-mod metadata;
+#[cfg(feature = "host")]
+pub mod host;
 mod node;
 mod storage;
 mod store;
 mod volume;
 
-pub use error::{Error, MountError, Result};
-pub use format::{InodeId, MAX_FILE_BYTES, MAX_NAME_BYTES, MAX_PATH_BYTES};
-pub use metadata::{FileType, Metadata, Timestamp};
+use error::full;
+pub use error::{DAMAGED, Error, MountError, Result};
+pub use format::{InodeId, MAX_FILE_BYTES, MAX_NAME_BYTES};
+pub use skerry::fs::protocol::{Changes, Stat};
+pub use skerry::fs::{FileType, Usage};
+pub use skerry::time::SystemTime;
 pub use storage::{Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, Run, Storage};
-pub use volume::{Changes, Clock, Listed, New, Piece, Problem, Report, Reservation, Usage, Volume};
+pub use volume::{Clock, Listed, New, Piece, Problem, Report, Reservation, Volume};
 
 /// Fails unless the heap has room for the small allocations that go with `bytes` of metadata, so
 /// that running out of memory is an error and never a panic.
 pub fn ensure_heap(bytes: usize) -> Result<()> {
     let mut probe = alloc::vec::Vec::<u8>::new();
-    probe.try_reserve_exact(bytes)?;
+    probe.try_reserve_exact(bytes).map_err(crate::full)?;
     core::hint::black_box(&probe);
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::directory::Directory;
 use crate::extents::{Extent, Extents};
 use crate::format::{self, InodeId, MAX_FILE_BYTES, MAX_PATH_BYTES, PAIR, Record, StoredExtent};
 use crate::store::Store;
-use crate::{Address, BLOCK_BYTES, Error, FileType, Metadata, Result, Run, Storage, Timestamp};
+use crate::{Address, BLOCK_BYTES, Error, FileType, Result, Run, Stat, Storage, SystemTime};
 
 /// The permission bits.
 pub const MODE_BITS: u16 = 0o7777;
@@ -23,9 +23,9 @@ pub struct Node {
     pub mode: u16,
     pub links: u32,
     pub size: u64,
-    pub accessed: Timestamp,
-    pub modified: Timestamp,
-    pub changed: Timestamp,
+    pub accessed: SystemTime,
+    pub modified: SystemTime,
+    pub changed: SystemTime,
     /// The next in the list of unfinished inodes.
     pub next: Option<InodeId>,
     pub extents: Extents,
@@ -42,7 +42,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(id: InodeId, kind: FileType, mode: u16, now: Timestamp) -> Self {
+    pub fn new(id: InodeId, kind: FileType, mode: u16, now: SystemTime) -> Self {
         Self {
             id,
             kind,
@@ -68,11 +68,16 @@ impl Node {
         let mut node = Self {
             links: record.links.get(),
             size: record.size.get(),
-            accessed: Timestamp(record.accessed.get()),
-            modified: Timestamp(record.modified.get()),
+            accessed: SystemTime::from_unix_nanos(record.accessed.get()),
+            modified: SystemTime::from_unix_nanos(record.modified.get()),
             next: store.decode_id(record.next)?,
             tail_is_clean: false,
-            ..Self::new(id, kind, record.mode.get(), Timestamp(record.changed.get()))
+            ..Self::new(
+                id,
+                kind,
+                record.mode.get(),
+                SystemTime::from_unix_nanos(record.changed.get()),
+            )
         };
         let limit = if kind == FileType::Symlink { MAX_PATH_BYTES as u64 } else { MAX_FILE_BYTES };
         if node.size > limit {
@@ -94,7 +99,7 @@ impl Node {
                 {
                     return Err(Error::Corrupt);
                 }
-                slots.try_reserve(1)?;
+                slots.try_reserve(1).map_err(crate::full)?;
                 slots.push(Extent { file_block, run });
             }
             let Some(more) = store.decode_id(record.more)? else { break };
@@ -105,15 +110,16 @@ impl Node {
             if record.kind != Record::CONTINUATION || landmark == Some(more) {
                 return Err(Error::Corrupt);
             }
-            self.continuations.try_reserve(1)?;
+            self.continuations.try_reserve(1).map_err(crate::full)?;
             self.continuations.push(more);
         }
         self.extents = Extents::from_slots(slots)?;
         Ok(())
     }
 
-    pub fn metadata(&self) -> Metadata {
-        Metadata {
+    pub fn metadata(&self) -> Stat {
+        Stat {
+            device: 0,
             inode: self.id.0,
             file_type: self.kind,
             mode: self.mode,
@@ -127,7 +133,7 @@ impl Node {
     }
 
     /// Notes that its contents changed, and saves it.
-    pub fn touch(&mut self, store: &mut Store<impl Storage>, now: Timestamp) {
+    pub fn touch(&mut self, store: &mut Store<impl Storage>, now: SystemTime) {
         (self.modified, self.changed) = (now, now);
         self.save(store);
     }
@@ -155,9 +161,9 @@ impl Node {
                 mode: self.mode.into(),
                 links: self.links.into(),
                 size: self.size.into(),
-                accessed: self.accessed.0.into(),
-                modified: self.modified.0.into(),
-                changed: self.changed.0.into(),
+                accessed: self.accessed.unix_nanos().into(),
+                modified: self.modified.unix_nanos().into(),
+                changed: self.changed.unix_nanos().into(),
                 next: InodeId::encode(self.next),
                 ..record
             };
@@ -198,7 +204,7 @@ impl Node {
     pub fn make_room(&mut self, store: &mut Store<impl Storage>, count: usize) -> Result<()> {
         self.extents.reserve(count)?;
         if self.extents.slots.len() + count > (self.continuations.len() + 1) * Record::EXTENTS {
-            self.continuations.try_reserve(1)?;
+            self.continuations.try_reserve(1).map_err(crate::full)?;
             self.continuations.push(store.take_record()?);
             self.save_record(store, self.continuations.len() - 1);
             self.save_record(store, self.continuations.len());

@@ -125,7 +125,7 @@ impl<S: Storage> Store<S> {
         } else {
             if !self.journal.persistent {
                 // Giving records back must work when memory has run out, so make room now.
-                self.behind_free.try_reserve(self.fresh_records + 1)?;
+                self.behind_free.try_reserve(self.fresh_records + 1).map_err(crate::full)?;
             }
             let id = self.unused.map_or_else(|| self.add_record_block(), Ok)?;
             self.fresh_records += 1;

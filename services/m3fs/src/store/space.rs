@@ -65,7 +65,7 @@ impl Space {
     /// Adds the next chunk, as the stored bitmap has it.
     pub fn push_chunk(&mut self, owned: Bits) -> Result<()> {
         let taken_count = owned.0.iter().map(|word| word.count_ones()).sum();
-        self.chunks.try_reserve(1)?;
+        self.chunks.try_reserve(1).map_err(crate::full)?;
         self.chunks.push(Chunk { taken: owned, owned, taken_count });
         self.taken_count += taken_count;
         Ok(())

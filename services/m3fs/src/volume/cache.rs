@@ -43,7 +43,7 @@ impl Cache {
         if store.journal.persistent && self.nodes.len() >= CROWD {
             self.thin_out();
         }
-        self.nodes.try_reserve(self.nodes.len() / 2 + 1).map_err(|_| Error::StorageFull)
+        self.nodes.try_reserve(self.nodes.len() / 2 + 1).map_err(crate::full)
     }
 
     /// Drops what can cheaply be read again. Every change is staged as it is made, and reads see

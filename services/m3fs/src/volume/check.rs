@@ -55,7 +55,7 @@ pub enum Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Unreadable { path, error } => write!(f, "{path}: {error:?}"),
+            Self::Unreadable { path, error } => write!(f, "{path}: {error}"),
             Self::WrongKind { path } => write!(f, "{path}: its entry and its inode differ in kind"),
             Self::WrongLinkCount { path, stored, found } => {
                 write!(f, "{path}: its link count is {stored}, but it has {found} links")
@@ -142,7 +142,7 @@ impl<S: Storage> Checker<'_, S> {
                 if kind == FileType::Directory {
                     let parent = path.trim_end_matches('/');
                     pending.extend(checker.volume.list(id, 0)?.map(|entry| {
-                        (format!("{parent}/{}", entry.name), InodeId(entry.inode), entry.file_type)
+                        (format!("{parent}/{}", entry.name), entry.inode, entry.file_type)
                     }));
                 }
                 let subdirectories = pending[first..].iter().filter(|(.., of)| *of == kind).count();

@@ -175,17 +175,14 @@ impl<S: Storage> Volume<S> {
         Ok((offset < node.size).then(|| node.piece(offset)))
     }
 
-    /// Like [`Self::locate`], but never a hole, and the file's last block is fit to be seen whole.
-    pub fn locate_pages(&mut self, id: InodeId, offset: u64) -> Result<Option<Piece>> {
-        match self.locate(id, offset)? {
-            Some(Piece { address: None, .. }) => self.own(id, offset, 1).map(drop)?,
-            Some(_) => {}
-            None => return Ok(None),
-        }
-        self.change(|volume| {
-            volume.cache.get(&mut volume.store, id)?.clean_tail(&mut volume.store)
-        })?;
-        self.locate(id, offset)
+    /// Whether the rest of a file's last block is known to be zeros, and so fit to be mapped.
+    pub fn is_tail_clean(&mut self, id: InodeId) -> Result<bool> {
+        Ok(self.node(id)?.tail_is_clean)
+    }
+
+    /// Makes it so.
+    pub fn clean_tail(&mut self, id: InodeId) -> Result<()> {
+        self.change(|Self { store, cache, .. }| cache.get(store, id)?.as_file()?.clean_tail(store))
     }
 
     /// The extent at `offset`, made fit for a write of `len` bytes, or `None` at the end of the
@@ -196,20 +193,14 @@ impl<S: Storage> Volume<S> {
         offset: u64,
         len: u64,
     ) -> Result<Option<Piece>> {
-        if self.own(id, offset, len)? {
-            self.touch(id)?;
-        }
-        self.locate(id, offset)
-    }
-
-    /// Returns whether `offset` is within the file.
-    fn own(&mut self, id: InodeId, offset: u64, len: u64) -> Result<bool> {
-        self.change(|Self { store, cache, .. }| {
+        self.change(|Self { store, cache, clock, .. }| {
             let node = cache.get(store, id)?.as_file()?;
-            if offset < node.size {
-                node.own(store, blocks_of(offset, len)?)?;
+            if offset >= node.size {
+                return Ok(None);
             }
-            Ok(offset < node.size)
+            node.own(store, blocks_of(offset, len)?)?;
+            node.touch(store, clock());
+            Ok(Some(node.piece(offset)))
         })
     }
 

@@ -18,24 +18,12 @@ pub use self::data::{Piece, Reservation};
 pub use self::names::{Listed, New};
 use crate::node::{MODE_BITS, Node};
 use crate::store::Store;
-use crate::{Block, Error, FileType, InodeId, Metadata, MountError, Result, Storage, Timestamp};
+use crate::{
+    Block, Changes, Error, FileType, InodeId, MountError, Result, Stat, Storage, SystemTime, Usage,
+};
 
 /// Tells the time.
-pub type Clock = fn() -> Timestamp;
-
-/// Attributes to set. Those that are `None` stay as they are.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Changes {
-    pub mode: Option<u16>,
-    pub accessed: Option<Timestamp>,
-    pub modified: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Usage {
-    pub total_bytes: u64,
-    pub used_bytes: u64,
-}
+pub type Clock = fn() -> SystemTime;
 
 pub struct Volume<S> {
     store: Store<S>,
@@ -64,7 +52,7 @@ impl<S: Storage> Volume<S> {
 
     /// Mounts `storage` without ever writing to it.
     pub fn mount_read_only(storage: S) -> core::result::Result<Self, MountError> {
-        let mut volume = Self::new(storage, Timestamp::default);
+        let mut volume = Self::new(storage, SystemTime::default);
         volume.store.journal.frozen = Some(Error::ReadOnly);
         volume.store.load()?;
         Ok(volume)
@@ -84,7 +72,7 @@ impl<S: Storage> Volume<S> {
 
     /// Why the volume can only be read, if so.
     pub fn frozen(&self) -> Option<Error> {
-        self.store.journal.frozen
+        self.store.journal.frozen.clone()
     }
 
     pub fn storage(&mut self) -> &mut S {
@@ -102,7 +90,7 @@ impl<S: Storage> Volume<S> {
     }
 
     #[inline]
-    pub fn metadata(&mut self, id: InodeId) -> Result<Metadata> {
+    pub fn metadata(&mut self, id: InodeId) -> Result<Stat> {
         Ok(self.node(id)?.metadata())
     }
 

@@ -13,7 +13,7 @@ use crate::format::{LINE_BYTES, MAX_PATH_BYTES};
 use crate::node::Node;
 use crate::store::Store;
 use crate::store::journal::write_pair;
-use crate::{Error, FileType, InodeId, Result, Run, Storage, Timestamp};
+use crate::{Error, FileType, InodeId, Result, Run, Storage, SystemTime};
 
 /// What to create.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub enum New<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listed<'a> {
     pub name: &'a str,
-    pub inode: u64,
+    pub inode: InodeId,
     pub file_type: FileType,
     /// The position from which the listing goes on.
     pub next: u32,
@@ -108,11 +108,17 @@ impl<S: Storage> Volume<S> {
 
     /// The first symbolic link on `path`, with the length of the part of `path` that names it.
     pub fn first_link(&mut self, root: InodeId, path: &str) -> Result<Option<(usize, &str)>> {
+        if path.len() > MAX_PATH_BYTES {
+            return Err(Error::NameTooLong);
+        }
         let (mut directory, mut start) = (root, 0);
         for name in path.split_terminator('/') {
             let (id, kind) = self.lookup(directory, name)?;
             if kind == FileType::Symlink {
                 return Ok(Some((start + name.len(), self.read_link(id)?)));
+            }
+            if kind == FileType::File && start + name.len() < path.len() {
+                return Err(Error::NotADirectory);
             }
             (directory, start) = (id, start + name.len() + 1);
         }
@@ -135,7 +141,7 @@ impl<S: Storage> Volume<S> {
         let directory = self.cache.get(&mut self.store, id)?.directory(&mut self.store)?;
         Ok(directory.from(position as usize).map(|(name, entry)| Listed {
             name,
-            inode: entry.inode.0,
+            inode: entry.inode,
             file_type: entry.kind,
             next: entry.line + 1,
         }))
@@ -288,7 +294,7 @@ impl<S: Storage> Volume<S> {
         }
     }
 
-    fn take_entry(&mut self, place: Place, entry: Entry, now: Timestamp) -> Result<()> {
+    fn take_entry(&mut self, place: Place, entry: Entry, now: SystemTime) -> Result<()> {
         let parent = self.cache.get(&mut self.store, place.directory)?;
         parent.directory(&mut self.store)?;
         parent.remove_entry(&mut self.store, place.name, entry);
@@ -299,7 +305,7 @@ impl<S: Storage> Volume<S> {
         Ok(())
     }
 
-    fn drop_link(&mut self, entry: Entry, now: Timestamp) -> Result<()> {
+    fn drop_link(&mut self, entry: Entry, now: SystemTime) -> Result<()> {
         let node = self.cache.get(&mut self.store, entry.inode)?;
         let is_directory = entry.kind == FileType::Directory;
         node.links = if is_directory { 0 } else { node.links.saturating_sub(1) };

@@ -2,7 +2,9 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use skerry_m3fs::{Address, BLOCK_BYTES, Block, Error, New, Problem, Storage, Timestamp, Volume};
+use skerry_m3fs::{
+    Address, BLOCK_BYTES, Block, DAMAGED, Error, New, Problem, Storage, SystemTime, Volume,
+};
 
 use crate::memory::{LINE, Memory, ROOT, pattern, read_file, write_file};
 use crate::operation::tree;
@@ -15,8 +17,9 @@ fn populated() -> Memory {
     volume.create(ROOT, "d", New::Directory, 0o755).unwrap();
     volume.create(ROOT, "d/e", New::Directory, 0o755).unwrap();
     volume.create(ROOT, "d/link", New::Symlink("one"), 0o777).unwrap();
-    let ids = FILES.map(|path| write_file(&mut volume, path, &pattern(path.len() as u8, 5000)));
-    (1..9).for_each(|extent| volume.write_all_at(ids[3].unwrap(), extent * 20_000, b"x").unwrap());
+    let ids =
+        FILES.map(|path| write_file(&mut volume, path, &pattern(path.len() as u8, 5000)).unwrap());
+    (1..9).for_each(|extent| volume.write_all_at(ids[3], extent * 20_000, b"x").unwrap());
     for name in ["orphan", "freed"] {
         let id = write_file(&mut volume, name, b"gone").unwrap();
         (name == "orphan").then(|| volume.pin(id).unwrap());
@@ -37,7 +40,7 @@ fn a_lost_block_costs_at_most_the_file_whose_data_it_held() {
         let read = FILES.map(|path| read_file(&mut volume, path));
         let lost: Vec<_> =
             read.iter().zip(&expected).filter(|(a, b)| a.as_ref() != Ok(b)).collect();
-        assert!(matches!(lost[..], [] | [(Err(Error::Damaged), _)]), "block {block}");
+        assert!(matches!(lost[..], [] | [(Err(DAMAGED), _)]), "block {block}");
         losses += lost.len();
     }
     assert_eq!(losses, FILES.len() * 2 + 8);
@@ -50,9 +53,9 @@ fn an_inode_lost_in_both_copies_costs_only_its_file() {
     let line = volume.metadata(id).unwrap().inode * 2;
     let memory = Memory { damaged: [line, line + 64].into(), ..volume.into_storage() };
     let mut volume = memory.mount();
-    assert_eq!(read_file(&mut volume, "d/one"), Err(Error::Damaged));
+    assert_eq!(read_file(&mut volume, "d/one"), Err(DAMAGED));
     assert_eq!(read_file(&mut volume, "d/two"), Ok(pattern(5, 5000)));
-    let problem = Problem::Unreadable { path: "/d/one".into(), error: Error::Damaged };
+    let problem = Problem::Unreadable { path: "/d/one".into(), error: DAMAGED };
     assert_eq!(volume.check().problems[0], problem);
 }
 
@@ -102,7 +105,7 @@ proptest! {
         for (index, beyond, byte) in changes {
             memory.write(Address(index.get(&WHOLE.1) + beyond), &[byte]).unwrap();
         }
-        if let Ok(mut volume) = Volume::mount(memory, Timestamp::default) {
+        if let Ok(mut volume) = Volume::mount(memory, SystemTime::default) {
             // What passes the check must work.
             let sound = volume.check().problems.is_empty() && volume.frozen().is_none();
             let mut outcomes = Vec::new();

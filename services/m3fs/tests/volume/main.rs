@@ -6,4 +6,5 @@ mod memory;
 mod model;
 mod mounting;
 mod operation;
+mod power;
 mod properties;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_m3fs::{
-    Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, Error, InodeId, New, Result, Run, Storage,
-    Timestamp, Volume,
+    Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, DAMAGED, Error, InodeId, New, Result, Run, Storage,
+    SystemTime, Volume,
 };
 
 pub const ROOT: InodeId = InodeId::ROOT;
@@ -32,7 +32,7 @@ impl Memory {
     }
 
     pub fn mount(self) -> Volume<Self> {
-        let volume = Volume::mount(self, || Timestamp(1)).unwrap();
+        let volume = Volume::mount(self, || SystemTime::from_unix_nanos(1)).unwrap();
         assert_eq!(volume.frozen(), None);
         volume
     }
@@ -66,7 +66,7 @@ impl Storage for Memory {
     fn read(&mut self, address: Address, buffer: &mut [u8]) -> Result<()> {
         let lines = address.0 / LINE..(address.0 + buffer.len() as u64).div_ceil(LINE);
         if self.damaged.range(lines).next().is_some() {
-            return Err(Error::Damaged);
+            return Err(DAMAGED);
         }
         for (block, within, range) in self.parts(address, buffer.len()) {
             match self.contents.get(&block) {

@@ -1,6 +1,6 @@
 //! What a mount accepts, refuses and repairs.
 
-use skerry_m3fs::{Address, BLOCK_BYTES, Error, MountError, Storage, Timestamp, Volume};
+use skerry_m3fs::{Address, BLOCK_BYTES, DAMAGED, Error, MountError, Storage, SystemTime, Volume};
 
 use crate::memory::{Memory, ROOT, assert_clean, pattern, read_file, write_file};
 
@@ -36,7 +36,7 @@ impl Storage for Untouchable {
 }
 
 fn refusal(memory: Memory) -> Option<MountError> {
-    Volume::mount(Untouchable(memory), Timestamp::default).err()
+    Volume::mount(Untouchable(memory), SystemTime::default).err()
 }
 
 fn patched(mut memory: Memory, address: u64, bytes: &[u8]) -> Memory {
@@ -59,7 +59,7 @@ fn a_failed_mount_never_formats() {
     assert_eq!(refusal(shrunk), Some(MountError::TooSmall { has_bytes, needs_bytes }));
 
     let damaged = Memory { damaged: [0, 64].into(), ..with_a_file(100) };
-    assert_eq!(refusal(damaged), Some(MountError::Unreadable(Error::Damaged)));
+    assert_eq!(refusal(damaged), Some(MountError::Unreadable(DAMAGED)));
 }
 
 #[test]

@@ -1,0 +1,52 @@
+//! This program's own session with a file service.
+
+use alloc::rc::{Rc, Weak};
+use alloc::vec::Vec;
+use core::cell::{Cell, OnceCell};
+
+use super::protocol::FilesClient;
+use crate::cap::MemCap;
+use crate::{Result, context};
+
+#[derive(Debug)]
+pub struct Connection {
+    pub files: FilesClient,
+    ledger: OnceCell<MemCap>,
+    /// How many of its files have a lease.
+    pub leases: Cell<usize>,
+}
+
+/// The connections that have a ledger.
+pub type Appenders = Vec<Weak<Connection>>;
+
+impl Connection {
+    pub fn new(files: FilesClient) -> Rc<Self> {
+        Rc::new(Self { files, ledger: OnceCell::new(), leases: Cell::new(0) })
+    }
+
+    #[inline]
+    pub fn ledger(self: &Rc<Self>) -> Result<&MemCap> {
+        self.ledger.get().map_or_else(|| self.obtain_ledger(), Ok)
+    }
+
+    #[cold]
+    fn obtain_ledger(self: &Rc<Self>) -> Result<&MemCap> {
+        let ledger = self.files.ledger()?;
+        context::with(|context| {
+            let mut appenders = context.appenders.borrow_mut();
+            appenders.retain(|connection| connection.strong_count() > 0);
+            appenders.push(Rc::downgrade(self));
+        });
+        Ok(self.ledger.get_or_init(|| ledger))
+    }
+}
+
+/// Makes all that this program has appended durable. The service would see to that once the
+/// program has gone, but by then its parent may have powered the system off.
+pub fn sync_before_exit() {
+    for connection in context::with(|context| context.appenders.take()) {
+        if let Some(connection) = connection.upgrade().filter(|it| it.leases.get() > 0) {
+            let _ = connection.files.sync_all();
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Listing a directory.
+
+use alloc::format;
+use alloc::rc::Rc;
+use alloc::string::String;
+use alloc::vec;
+
+use super::FileType;
+use super::namespace::Namespace;
+use super::protocol::Listed;
+use crate::Result;
+
+/// The names in a directory, without `.` and `..`, in no particular order.
+#[derive(Debug)]
+pub struct ReadDir {
+    directory: Rc<str>,
+    entries: vec::IntoIter<Listed>,
+}
+
+impl ReadDir {
+    pub(super) fn new(namespace: &Namespace, path: &str) -> Result<Self> {
+        let entries = namespace.list(path)?.into_iter();
+        Ok(Self { directory: path.trim_end_matches('/').into(), entries })
+    }
+}
+
+impl Iterator for ReadDir {
+    type Item = Result<DirEntry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.entries.next().map(|listed| Ok(DirEntry { directory: self.directory.clone(), listed }))
+    }
+}
+
+/// One name in a directory.
+#[derive(Clone, Debug)]
+pub struct DirEntry {
+    directory: Rc<str>,
+    listed: Listed,
+}
+
+impl DirEntry {
+    pub fn file_name(&self) -> &str {
+        &self.listed.name
+    }
+
+    /// The path that was listed, with the name added.
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.directory, self.listed.name)
+    }
+
+    /// A symbolic link is not followed.
+    pub fn file_type(&self) -> FileType {
+        self.listed.file_type
+    }
+
+    pub fn inode(&self) -> u64 {
+        self.listed.inode
+    }
+}

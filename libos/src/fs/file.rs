@@ -1,0 +1,240 @@
+//! An open file.
+
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+use core::cell::{Cell, OnceCell};
+use core::ops::Range;
+
+use super::connection::Connection;
+use super::protocol::{At, Changes, FilesClient, Handle, Opening};
+use super::transfer::Transfer;
+use super::{Access, Loan, Metadata, OpenOptions};
+use crate::cap::{MemCap, Session};
+use crate::io::{Read, Seek, SeekFrom, Write};
+use crate::time::SystemTime;
+use crate::{Error, Result, abi};
+
+/// An open file. Dropping it closes it, which makes what was written durable and revokes every
+/// capability to its extents.
+///
+/// Nothing is buffered: when a write returns, every reader sees it.
+#[derive(Debug)]
+pub struct File {
+    /// Made at first use if the file came as a session.
+    transfer: OnceCell<Transfer>,
+    session: Option<FilesClient>,
+    /// `None` once the position is shared, and the service keeps it.
+    position: Cell<Option<u64>>,
+}
+
+/// Whole pages of DRAM that hold a part of a file.
+#[derive(Debug)]
+pub struct Extent {
+    /// It starts on a page. Where it does not end on one, the rest of that page is zeros.
+    pub file_range: Range<u64>,
+    /// To read or execute, until the file is closed or that part of it is cut off.
+    pub memory: MemCap,
+}
+
+impl File {
+    /// Opens a file for reading.
+    #[inline]
+    pub fn open(path: &str) -> Result<Self> {
+        OpenOptions::new().read(true).open(path)
+    }
+
+    /// Opens a file for writing, creating it or making it empty.
+    #[inline]
+    pub fn create(path: &str) -> Result<Self> {
+        OpenOptions::new().write(true).create(true).truncate(true).open(path)
+    }
+
+    /// Creates a file for reading and writing, and fails if its name is taken.
+    pub fn create_new(path: &str) -> Result<Self> {
+        OpenOptions::new().read(true).write(true).create_new(true).open(path)
+    }
+
+    pub fn options() -> OpenOptions {
+        OpenOptions::new()
+    }
+
+    #[inline]
+    pub(super) fn opened(
+        connection: Rc<Connection>,
+        handle: Handle,
+        opening: Opening,
+        len: u64,
+    ) -> Self {
+        let transfer = Transfer::new(connection, handle, opening, len).into();
+        Self { transfer, session: None, position: Cell::new(Some(0)) }
+    }
+
+    /// The file behind a session from [`share`](Self::share) or [`lend`](Self::lend).
+    pub fn from_session(session: Session) -> Self {
+        Self { transfer: OnceCell::new(), session: Some(session.into()), position: Cell::new(None) }
+    }
+
+    #[inline]
+    fn transfer(&self) -> Result<&Transfer> {
+        self.transfer.get().map_or_else(|| self.join(), Ok)
+    }
+
+    #[inline]
+    fn transfer_mut(&mut self) -> Result<&mut Transfer> {
+        self.transfer()?;
+        self.transfer.get_mut().ok_or(Error::REVOKED)
+    }
+
+    #[cold]
+    fn join(&self) -> Result<&Transfer> {
+        let (files, opening) = self.session.as_ref().ok_or(Error::REVOKED)?.join()?;
+        let transfer = Transfer::new(Connection::new(files), Handle::SHARED, opening, 0);
+        Ok(self.transfer.get_or_init(|| transfer))
+    }
+
+    fn request<T>(&self, request: impl FnOnce(&FilesClient, Handle) -> Result<T>) -> Result<T> {
+        let transfer = self.transfer()?;
+        request(&transfer.connection.files, transfer.handle)
+    }
+
+    /// A session for this open file, to hand to another program. All who hold it or a duplicate
+    /// share one position with this file, as with a descriptor that a POSIX process inherits.
+    pub fn share(&self) -> Result<Session> {
+        if let Some(session) = self.session.as_ref().filter(|_| self.transfer.get().is_none()) {
+            return session.session().duplicate();
+        }
+        let position = self.position.get().unwrap_or(0);
+        let shared = self.request(|files, handle| files.share_file(handle, position))?;
+        self.position.set(None);
+        Ok(shared.into())
+    }
+
+    /// A session for `range` of this file, which looks to its holders like a whole file that cannot
+    /// change its length, and the means to take it back.
+    pub fn lend(&self, range: Range<u64>, access: Access) -> Result<(Session, Loan)> {
+        let (files, id) = self.request(|files, handle| files.lend_file(handle, range, access))?;
+        Ok((files.into(), Loan { lender: self.transfer()?.connection.clone(), id }))
+    }
+
+    pub fn metadata(&self) -> Result<Metadata> {
+        self.request(FilesClient::file_metadata).map(Metadata)
+    }
+
+    /// Cuts it short, or lengthens it with zeros that take no space.
+    pub fn set_len(&self, len: u64) -> Result<()> {
+        self.request(|files, handle| files.set_len(handle, len))
+    }
+
+    pub fn set_permissions(&self, mode: u16) -> Result<()> {
+        let changes = Changes { mode: Some(mode), ..Changes::default() };
+        self.request(|files, handle| files.change_file(handle, changes))
+    }
+
+    pub fn set_modified(&self, time: SystemTime) -> Result<()> {
+        self.transfer()?.overwritten.set(false);
+        let changes = Changes { modified: Some(time), ..Changes::default() };
+        self.request(|files, handle| files.change_file(handle, changes))
+    }
+
+    /// Returns once all that was written will survive a power failure, if the file is in NVM.
+    pub fn sync_all(&self) -> Result<()> {
+        let overwritten = self.transfer()?.overwritten.take();
+        self.request(|files, handle| files.sync(handle, overwritten))
+    }
+
+    /// Reads from `offset` until `buffer` is full or the file ends, and leaves the position.
+    pub fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.transfer_mut()?.read(offset, buffer)
+    }
+
+    /// Writes the start of `bytes` at `offset`, and leaves the position.
+    pub fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<usize> {
+        let written = self.transfer_mut()?.write(At::Offset(offset), bytes)?;
+        Ok((written.end - written.start) as usize)
+    }
+
+    /// The memory that holds the byte at `offset`. There is none past the end of the file, in NVM,
+    /// or for a part of a file that was lent.
+    pub fn extent(&mut self, offset: u64) -> Result<Option<Extent>> {
+        let pages = self.request(|files, handle| files.for_mapping(handle, offset))?;
+        Ok(pages.map(|(file_range, memory)| Extent { file_range, memory }))
+    }
+}
+
+impl Read for File {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        let Some(position) = self.position.get() else {
+            let range = self.request(|files, handle| files.advance(handle, buffer.len() as u64))?;
+            let part = buffer.get_mut(..range.end.wrapping_sub(range.start) as usize);
+            let transfer = self.transfer_mut()?;
+            transfer.known_len = transfer.known_len.max(range.end);
+            return transfer.read(range.start, part.ok_or(Error::InvalidData)?);
+        };
+        // Stopping where the file was known to end saves asking whether it still does.
+        let transfer = self.transfer_mut()?;
+        let known = transfer.known_len.saturating_sub(position).min(buffer.len() as u64) as usize;
+        let count =
+            transfer.read(position, if known > 0 { &mut buffer[..known] } else { buffer })?;
+        self.position.set(Some(position + count as u64));
+        Ok(count)
+    }
+
+    fn read_to_end(&mut self, bytes: &mut Vec<u8>) -> Result<usize> {
+        let first = bytes.len();
+        loop {
+            let expected =
+                self.transfer()?.known_len.saturating_sub(self.position.get().unwrap_or(0));
+            let (start, room) = (bytes.len(), (expected as usize).max(256));
+            bytes.try_reserve(room).map_err(|_| abi::Error::OutOfMemory)?;
+            bytes.resize(start + room, 0);
+            let count = self.read(&mut bytes[start..]).inspect_err(|_| bytes.truncate(start))?;
+            bytes.truncate(start + count);
+            if count == 0 {
+                return Ok(start - first);
+            }
+        }
+    }
+}
+
+impl Write for File {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+        let position = self.position.get();
+        let transfer = self.transfer_mut()?;
+        let at = if transfer.opening.append {
+            At::End
+        } else {
+            position.map_or(At::Position, At::Offset)
+        };
+        let written = transfer.write(at, bytes)?;
+        if !bytes.is_empty() {
+            self.position.set(position.and(Some(written.end)));
+        }
+        Ok((written.end - written.start) as usize)
+    }
+}
+
+impl Seek for File {
+    fn seek(&mut self, to: SeekFrom) -> Result<u64> {
+        let Some(position) = self.position.get() else {
+            return self.request(|files, handle| files.seek(handle, to));
+        };
+        let position = to.resolve(position, || self.request(FilesClient::file_len))?;
+        self.position.set(Some(position));
+        Ok(position)
+    }
+}
+
+impl SeekFrom {
+    /// The position that this means in a file, which asks for its `len` only if it has to.
+    #[doc(hidden)]
+    pub fn resolve(self, position: u64, len: impl FnOnce() -> Result<u64>) -> Result<u64> {
+        let position = match self {
+            Self::Start(offset) => Some(offset),
+            Self::Current(by) => position.checked_add_signed(by),
+            Self::End(by) => len()?.checked_add_signed(by),
+        };
+        position.filter(|&position| i64::try_from(position).is_ok()).ok_or(Error::InvalidInput)
+    }
+}

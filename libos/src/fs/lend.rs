@@ -1,0 +1,133 @@
+//! Handing on a directory or a part of a file, and taking it back.
+
+use alloc::rc::Rc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+
+use super::connection::Connection;
+use super::namespace::{Namespace, Source};
+use super::path::Follow;
+use super::protocol::{FilesClient, LoanId};
+use super::{File, Metadata, OpenOptions, ReadDir};
+use crate::Result;
+
+/// What a borrower may do. It never gets more than its lender has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    ReadOnly,
+    ReadWrite,
+}
+
+/// The means to take back a directory or a part of a file. Dropping it does so, and so does the
+/// end of the lender.
+///
+/// By the time that returns, nothing that stems from the loan works any more: not the capability
+/// or its copies, not the files opened through it or their extents, and not what was lent on.
+#[derive(Debug)]
+#[must_use = "dropping a loan takes it back"]
+pub struct Loan {
+    pub(super) lender: Rc<Connection>,
+    pub(super) id: LoanId,
+}
+
+impl Loan {
+    pub fn take_back(self) {}
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // It fails only if the lender's session has ended, and the loan with it.
+        let _ = self.lender.files.take_back(self.id);
+    }
+}
+
+/// A directory and all below it, as a capability that can be passed through any protocol.
+///
+/// To its methods it is the root: `..` stops there, and so do absolute paths and symbolic links.
+///
+/// ```no_run
+/// use skerry::fs::{self, Access, DirCap};
+/// use skerry::prelude::*;
+///
+/// #[skerry::protocol]
+/// pub trait Indexer {
+///     fn index(&mut self, documents: DirCap) -> Result<u64>;
+/// }
+///
+/// # fn client(indexer: IndexerClient) -> Result<()> {
+/// let (documents, loan) = fs::lend("/data/documents", Access::ReadOnly)?;
+/// indexer.index(&documents)?;
+/// loan.take_back();
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct DirCap(Namespace);
+
+impl DirCap {
+    fn new(files: FilesClient) -> Self {
+        Self(Namespace::of(Source::Shared(files)))
+    }
+
+    pub(super) fn lent(namespace: &Namespace, path: &str, access: Access) -> Result<(Self, Loan)> {
+        namespace.at(path, Follow::Yes, |connection, path| {
+            let (files, id) = connection.files.lend_directory(path, access)?;
+            Ok((Self::new(files), Loan { lender: connection.clone(), id }))
+        })
+    }
+
+    /// Lends on a directory below this one, or with `"/"` the whole.
+    pub fn lend(&self, path: &str, access: Access) -> Result<(Self, Loan)> {
+        Self::lent(&self.0, path, access)
+    }
+
+    pub fn open(&self, path: &str, options: &OpenOptions) -> Result<File> {
+        options.open_in(&self.0, path)
+    }
+
+    pub fn metadata(&self, path: &str) -> Result<Metadata> {
+        self.0.metadata(path, Follow::Yes)
+    }
+
+    pub fn symlink_metadata(&self, path: &str) -> Result<Metadata> {
+        self.0.metadata(path, Follow::No)
+    }
+
+    pub fn read_dir(&self, path: &str) -> Result<ReadDir> {
+        ReadDir::new(&self.0, path)
+    }
+
+    pub fn create_dir(&self, path: &str) -> Result<()> {
+        self.0.create_dir(path)
+    }
+
+    pub fn remove_file(&self, path: &str) -> Result<()> {
+        self.0.remove_file(path)
+    }
+
+    pub fn remove_dir(&self, path: &str) -> Result<()> {
+        self.0.remove_dir(path)
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.0.rename(from, to)
+    }
+
+    pub fn symlink(&self, target: &str, path: &str) -> Result<()> {
+        self.0.symlink(target, path)
+    }
+}
+
+impl Serialize for DirCap {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.source() {
+            Some(Source::Shared(files)) => files.serialize(serializer),
+            _ => Err(ser::Error::custom("a directory capability has a session")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for DirCap {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        FilesClient::deserialize(deserializer).map(Self::new)
+    }
+}

@@ -1,0 +1,163 @@
+//! What is known about a file.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::time::SystemTime;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FileType {
+    File,
+    Directory,
+    Symlink,
+}
+
+impl FileType {
+    pub fn is_file(self) -> bool {
+        self == Self::File
+    }
+
+    pub fn is_dir(self) -> bool {
+        self == Self::Directory
+    }
+
+    pub fn is_symlink(self) -> bool {
+        self == Self::Symlink
+    }
+}
+
+/// The attributes of a file, a directory or a symbolic link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metadata(pub(super) Stat);
+
+#[expect(clippy::len_without_is_empty, reason = "it reads like `std`")]
+impl Metadata {
+    pub fn file_type(&self) -> FileType {
+        self.0.file_type
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.file_type().is_file()
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.file_type().is_dir()
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        self.file_type().is_symlink()
+    }
+
+    /// Its length in bytes.
+    pub fn len(&self) -> u64 {
+        self.0.len
+    }
+
+    /// The bytes of storage that its contents take. Holes take none.
+    pub fn allocated(&self) -> u64 {
+        self.0.allocated
+    }
+
+    /// Permission bits, as in `chmod`. They are kept but not enforced: capabilities decide.
+    pub fn mode(&self) -> u16 {
+        self.0.mode
+    }
+
+    /// How many names it has.
+    pub fn links(&self) -> u32 {
+        self.0.links
+    }
+
+    /// A number for the file system that holds it.
+    pub fn device(&self) -> u64 {
+        self.0.device
+    }
+
+    /// A number that nothing else on its device has.
+    pub fn inode(&self) -> u64 {
+        self.0.inode
+    }
+
+    /// Whether both describe one file, by whatever names.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        (self.device(), self.inode()) == (other.device(), other.inode())
+    }
+
+    /// When it was made, or what [`set_times`](super::set_times) last said. Reading leaves it.
+    pub fn accessed(&self) -> SystemTime {
+        self.0.accessed
+    }
+
+    pub fn modified(&self) -> SystemTime {
+        self.0.modified
+    }
+
+    /// When it or its attributes last changed.
+    pub fn changed(&self) -> SystemTime {
+        self.0.changed
+    }
+}
+
+/// How large a file system is, and how full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub total_bytes: u64,
+    pub used_bytes: u64,
+}
+
+/// [`Metadata`], as a service sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub file_type: FileType,
+    pub mode: u16,
+    pub links: u32,
+    pub len: u64,
+    pub allocated: u64,
+    pub device: u64,
+    pub inode: u64,
+    pub accessed: SystemTime,
+    pub modified: SystemTime,
+    pub changed: SystemTime,
+}
+
+/// It travels as eight words in one piece: field by field, it would cost as much as the call.
+impl Serialize for Stat {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let small =
+            self.file_type as u64 | u64::from(self.mode) << 16 | u64::from(self.links) << 32;
+        let [accessed, modified, changed] =
+            [self.accessed, self.modified, self.changed].map(SystemTime::unix_nanos);
+        let words =
+            [small, self.len, self.allocated, self.device, self.inode, accessed, modified, changed];
+        serializer.serialize_bytes(words.map(u64::to_le_bytes).as_flattened())
+    }
+}
+
+impl<'de> Deserialize<'de> for Stat {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let malformed = || de::Error::custom("not a file's attributes");
+        let words: &[_; 8] = <&[u8]>::deserialize(deserializer)?
+            .as_chunks()
+            .0
+            .try_into()
+            .map_err(|_| malformed())?;
+        let [small, len, allocated, device, inode, times @ ..] = words.map(u64::from_le_bytes);
+        let [accessed, modified, changed] = times.map(SystemTime::from_unix_nanos);
+        let types = [FileType::File, FileType::Directory, FileType::Symlink];
+        let file_type = *types.get(usize::from(small as u16)).ok_or_else(malformed)?;
+        let (mode, links) = ((small >> 16) as u16, (small >> 32) as u32);
+        Ok(Self {
+            file_type,
+            mode,
+            links,
+            len,
+            allocated,
+            device,
+            inode,
+            accessed,
+            modified,
+            changed,
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! Files, much as in `std`. Paths are `&str`, of at most 2,000 bytes.
+//!
+//! A program sees the file services that its system description mounts. Names and attributes travel
+//! in messages. Contents move through memory capabilities, with no service or kernel on the path.
+//! What is particular to Skerry is that a directory ([`lend`]) or a part of a file ([`File::lend`])
+//! can be handed to another program and taken back.
+
+mod connection;
+mod directory;
+mod file;
+mod lend;
+mod metadata;
+mod namespace;
+mod options;
+mod path;
+#[doc(hidden)]
+pub mod protocol;
+mod transfer;
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+pub(crate) use connection::{Appenders, sync_before_exit};
+pub use directory::{DirEntry, ReadDir};
+pub use file::{Extent, File};
+pub use lend::{Access, DirCap, Loan};
+pub use metadata::{FileType, Metadata, Usage};
+pub(crate) use namespace::Namespace;
+pub use options::OpenOptions;
+
+use self::path::Follow;
+use self::protocol::{Changes, FilesClient};
+use crate::io::{self, Read, Write};
+use crate::time::SystemTime;
+use crate::{Error, Result};
+
+/// All of a file.
+pub fn read(path: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub fn read_to_string(path: &str) -> Result<String> {
+    String::from_utf8(read(path)?).map_err(|_| Error::other("the text is not UTF-8"))
+}
+
+/// Makes `contents` all of a file, which is created if it is not there.
+pub fn write(path: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(contents.as_ref())?;
+    file.sync_all()
+}
+
+/// Copies a file's contents and permissions, and returns its length.
+pub fn copy(from: &str, to: &str) -> Result<u64> {
+    let (mut source, mut copy) =
+        (File::open(from)?, File::options().write(true).create(true).open(to)?);
+    let metadata = source.metadata()?;
+    if metadata.is_same_file(&copy.metadata()?) {
+        return Err(Error::InvalidInput);
+    }
+    copy.set_len(0)?;
+    let len = io::copy(&mut source, &mut copy)?;
+    copy.set_permissions(metadata.mode()).map(|()| len)
+}
+
+/// The attributes of what `path` leads to.
+pub fn metadata(path: &str) -> Result<Metadata> {
+    Namespace::programs(|namespace| namespace.metadata(path, Follow::Yes))
+}
+
+/// Like [`metadata`], but a symbolic link at the end of `path` is not followed.
+pub fn symlink_metadata(path: &str) -> Result<Metadata> {
+    Namespace::programs(|namespace| namespace.metadata(path, Follow::No))
+}
+
+/// Whether `path` leads to anything.
+pub fn exists(path: &str) -> Result<bool> {
+    match metadata(path) {
+        Err(Error::NotFound) => Ok(false),
+        found => found.map(|_| true),
+    }
+}
+
+/// The absolute path, without `.`, `..` or symbolic links, of something that exists.
+pub fn canonicalize(path: &str) -> Result<String> {
+    let mut path = Namespace::programs(|namespace| namespace.settle(path, Follow::Yes))?;
+    path.insert_str(0, if path.is_empty() { "/" } else { "" });
+    metadata(&path)?;
+    path.truncate(path.trim_end_matches('/').len().max(1));
+    Ok(path)
+}
+
+pub fn read_dir(path: &str) -> Result<ReadDir> {
+    Namespace::programs(|namespace| ReadDir::new(namespace, path))
+}
+
+pub fn create_dir(path: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.create_dir(path))
+}
+
+/// Creates a directory and those above it, unless they are there.
+pub fn create_dir_all(path: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.create_dir_all(path))
+}
+
+/// Removes a name. The file lasts for as long as it has another, or is open.
+pub fn remove_file(path: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.remove_file(path))
+}
+
+/// Removes an empty directory.
+pub fn remove_dir(path: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.remove_dir(path))
+}
+
+/// Removes a directory and all below it. Symbolic links are removed, not followed.
+pub fn remove_dir_all(path: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.remove_dir_all(path))
+}
+
+/// Moves a name in one step, replacing what `to` named. Between mounts that is
+/// [`Error::CrossesDevices`].
+pub fn rename(from: &str, to: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.rename(from, to))
+}
+
+/// Gives a file another name in the same mount.
+pub fn hard_link(existing: &str, path: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.at_both([existing, path], FilesClient::link))
+}
+
+/// Makes `path` a symbolic link to `target`.
+pub fn symlink(target: &str, path: &str) -> Result<()> {
+    Namespace::programs(|namespace| namespace.symlink(target, path))
+}
+
+/// The target of a symbolic link.
+pub fn read_link(path: &str) -> Result<String> {
+    Namespace::programs(|namespace| namespace.read_link(path))
+}
+
+fn change(path: &str, changes: Changes) -> Result<()> {
+    Namespace::programs(|namespace| namespace.change(path, changes))
+}
+
+/// Sets the permission bits, as `chmod` does.
+pub fn set_permissions(path: &str, mode: u16) -> Result<()> {
+    change(path, Changes { mode: Some(mode), ..Changes::default() })
+}
+
+pub fn set_modified(path: &str, time: SystemTime) -> Result<()> {
+    change(path, Changes { modified: Some(time), ..Changes::default() })
+}
+
+pub fn set_times(path: &str, accessed: SystemTime, modified: SystemTime) -> Result<()> {
+    change(path, Changes { mode: None, accessed: Some(accessed), modified: Some(modified) })
+}
+
+/// How large and how full the file system that holds `path` is.
+pub fn usage(path: &str) -> Result<Usage> {
+    let path = canonicalize(path)?;
+    Namespace::programs(|namespace| namespace.at(&path, Follow::Yes, |it, _| it.files.usage()))
+}
+
+/// Makes a capability to a directory and all below it in the same mount, and the means to take it
+/// back.
+pub fn lend(path: &str, access: Access) -> Result<(DirCap, Loan)> {
+    Namespace::programs(|namespace| DirCap::lent(namespace, path, access))
+}

@@ -1,0 +1,359 @@
+//! The protocol's methods. Each checks what the session may do, and leaves the rest to the service.
+
+use alloc::rc::Rc;
+use core::cell::{Cell, RefCell, RefMut};
+use core::ops::Range;
+
+use skerry::cap::MemCap;
+use skerry::fs::protocol::{
+    At, Changes, Files, FilesClient, Handle, Listed, Listing, LoanId, Opening, Stat, Target,
+};
+use skerry::fs::{Access, FileType, Usage};
+use skerry::io::SeekFrom;
+use skerry::prelude::*;
+use skerry::{MAX_MESSAGE_BYTES, server};
+use skerry_m3fs::{InodeId, New};
+
+use crate::clients::{ClientId, Description, FileId, Scope, Service};
+
+/// The most that a listing takes besides its entries, and an entry besides its name.
+const LISTING_OVERHEAD_BYTES: usize = 13;
+
+/// What stands behind a session.
+pub struct Session {
+    service: Rc<RefCell<Service>>,
+    id: ClientId,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.service().dismiss(self.id);
+    }
+}
+
+impl Session {
+    /// A session with the whole file system.
+    pub fn accept(service: Rc<RefCell<Service>>, client: server::Client) -> Result<FilesClient> {
+        let scope = service.borrow_mut().whole(client.badge);
+        Self::serve(service, scope, None)
+    }
+
+    /// The service must not be borrowed: a failure drops the new session, which borrows it.
+    fn serve(
+        service: Rc<RefCell<Service>>,
+        scope: Scope,
+        file: Option<Description>,
+    ) -> Result<FilesClient> {
+        let id = service.borrow_mut().admit(scope, file)?;
+        FilesClient::serve(Self { service, id })
+    }
+
+    #[inline]
+    fn service(&self) -> RefMut<'_, Service> {
+        self.service.borrow_mut()
+    }
+
+    #[inline]
+    fn file(&self, handle: Handle) -> FileId {
+        (self.id, handle)
+    }
+
+    /// The service and the session's directory, if the session has `access` to that.
+    #[inline]
+    fn directory(&self, access: Access) -> Result<(RefMut<'_, Service>, InodeId)> {
+        let mut service = self.service();
+        let scope = &service.clients.get(self.id)?.scope;
+        let directory = scope.directory.ok_or(Error::PermissionDenied)?;
+        if (access, scope.access) == (Access::ReadWrite, Access::ReadOnly) {
+            return Err(Error::ReadOnly);
+        }
+        Ok((service, directory))
+    }
+
+    fn create(&self, path: &str, new: New, mode: u16) -> Result<()> {
+        if self.directory(Access::ReadWrite).is_err() {
+            let (mut service, root) = self.directory(Access::ReadOnly)?;
+            return Err(match service.volume.lookup(root, path) {
+                Ok(_) => Error::AlreadyExists,
+                Err(Error::NotFound) => Error::ReadOnly,
+                Err(error) => error,
+            });
+        }
+        let (mut service, root) = self.directory(Access::ReadWrite)?;
+        service.volume.create(root, path, new, mode).map(drop)
+    }
+
+    /// The scope for a directory below this session's.
+    fn subtree(&self, path: &str, access: Access) -> Result<Scope> {
+        let (mut service, root) = self.directory(access)?;
+        let directory = Some(find_directory(&mut service, root, path)?);
+        Ok(Scope { directory, access, ..service.clients.get(self.id)?.scope.clone() })
+    }
+
+    /// The scope for one file that is open as `opening` says.
+    fn scope_of_file(&self, opening: Opening) -> Result<Scope> {
+        let access = if opening.write { Access::ReadWrite } else { Access::ReadOnly };
+        Ok(Scope { directory: None, access, ..self.service().clients.get(self.id)?.scope.clone() })
+    }
+
+    fn lend(&self, mut scope: Scope, file: Option<Description>) -> Result<(FilesClient, LoanId)> {
+        let loan = self.service().clients.get(self.id)?.lend(&mut scope)?;
+        Ok((Self::serve(self.service.clone(), scope, file)?, loan))
+    }
+}
+
+fn find_directory(service: &mut Service, root: InodeId, path: &str) -> Result<InodeId> {
+    match service.volume.lookup(root, path)? {
+        (inode, FileType::Directory) => Ok(inode),
+        (_, FileType::Symlink) => Err(Error::SymlinkLoop),
+        (_, FileType::File) => Err(Error::NotADirectory),
+    }
+}
+
+/// Finds or creates the file that is to be opened.
+#[inline]
+fn find_file(service: &mut Service, id: ClientId, path: &str, opening: Opening) -> Result<InodeId> {
+    let &Scope { directory, access, .. } = &service.clients.get(id)?.scope;
+    let root = directory.ok_or(Error::PermissionDenied)?;
+    let is_read_only = access == Access::ReadOnly || service.volume.frozen().is_some();
+    match (service.volume.lookup(root, path), opening.create) {
+        (Ok(_), _) if opening.exclusive => Err(Error::AlreadyExists),
+        (Ok((_, FileType::Symlink)), _) => Err(Error::SymlinkLoop),
+        (Ok((_, FileType::Directory)), _) => Err(Error::IsADirectory),
+        (Ok(_), _) if opening.write && is_read_only => Err(Error::ReadOnly),
+        (Ok((inode, _)), _) if opening.write && opening.truncate => {
+            service.set_len(inode, 0).map(|()| inode)
+        }
+        (Ok((inode, _)), _) => Ok(inode),
+        (Err(Error::NotFound), Some(_)) if is_read_only => Err(Error::ReadOnly),
+        (Err(Error::NotFound), Some(_)) if path.ends_with('/') => Err(Error::IsADirectory),
+        (Err(Error::NotFound), Some(mode)) => service.volume.create(root, path, New::File, mode),
+        (Err(error), _) => Err(error),
+    }
+}
+
+impl Files for Session {
+    fn metadata(&mut self, path: &str) -> Result<Stat> {
+        let (mut service, root) = self.directory(Access::ReadOnly)?;
+        let (inode, _) = service.volume.lookup(root, path)?;
+        service.stat(inode)
+    }
+
+    fn first_link(&mut self, path: &str) -> Result<Option<(u16, String)>> {
+        let (mut service, root) = self.directory(Access::ReadOnly)?;
+        let link = service.volume.first_link(root, path)?;
+        Ok(link.map(|(end, target)| (end as u16, target.into())))
+    }
+
+    fn list(&mut self, path: &str, position: u32) -> Result<Listing> {
+        let (mut service, root) = self.directory(Access::ReadOnly)?;
+        let directory = find_directory(&mut service, root, path)?;
+        let (mut listing, mut next, mut bytes) =
+            (Listing::default(), position, LISTING_OVERHEAD_BYTES);
+        for entry in service.volume.list(directory, position)? {
+            bytes += LISTING_OVERHEAD_BYTES + entry.name.len();
+            if bytes > MAX_MESSAGE_BYTES {
+                listing.next = Some(next);
+                break;
+            }
+            let (name, inode) = (entry.name.into(), entry.inode.number());
+            listing.entries.push(Listed { name, file_type: entry.file_type, inode });
+            next = entry.next;
+        }
+        Ok(listing)
+    }
+
+    fn create_directory(&mut self, path: &str, mode: u16) -> Result<()> {
+        self.create(path, New::Directory, mode)
+    }
+
+    fn symlink(&mut self, target: &str, path: &str) -> Result<()> {
+        self.create(path, New::Symlink(target), 0o777)
+    }
+
+    fn link(&mut self, existing: &str, path: &str) -> Result<()> {
+        let (mut service, root) = self.directory(Access::ReadWrite)?;
+        service.volume.link(root, existing, path)
+    }
+
+    fn remove_file(&mut self, path: &str) -> Result<()> {
+        let (mut service, root) = self.directory(Access::ReadWrite)?;
+        service.volume.remove_file(root, path)
+    }
+
+    fn remove_directory(&mut self, path: &str) -> Result<()> {
+        let (mut service, root) = self.directory(Access::ReadWrite)?;
+        service.volume.remove_directory(root, path)
+    }
+
+    fn rename(&mut self, from: &str, to: &str) -> Result<()> {
+        let (mut service, root) = self.directory(Access::ReadWrite)?;
+        // A file that is renamed into place must have all its contents there after a crash.
+        if let Ok((inode, _)) = service.volume.lookup(root, from) {
+            service.observe(inode)?;
+        }
+        service.volume.rename(root, from, to)
+    }
+
+    fn change(&mut self, path: &str, changes: Changes) -> Result<()> {
+        let (mut service, root) = self.directory(Access::ReadOnly)?;
+        let (inode, file_type) = service.volume.lookup(root, path)?;
+        if file_type.is_symlink() {
+            return Err(Error::SymlinkLoop);
+        }
+        service.change(self.id, inode, changes)
+    }
+
+    fn usage(&mut self) -> Result<Usage> {
+        Ok(self.directory(Access::ReadOnly)?.0.volume.usage())
+    }
+
+    fn open(&mut self, path: &str, opening: Opening) -> Result<(Handle, u64)> {
+        let mut len = 0;
+        let handle = self.service().attach(self.id, |service| {
+            let inode = find_file(service, self.id, path, opening)?;
+            len = service.stat(inode)?.len;
+            Ok(Description { inode, opening, part: None, position: None })
+        })?;
+        Ok((handle, len))
+    }
+
+    fn close(&mut self, handle: Handle, overwritten: bool) -> Result<()> {
+        self.service().close(self.file(handle), overwritten)
+    }
+
+    fn sync(&mut self, handle: Handle, overwritten: bool) -> Result<()> {
+        let mut service = self.service();
+        service.file_stat(self.file(handle))?;
+        service.note_overwrite(self.file(handle), overwritten)?;
+        // A volume that could not commit something must not pass for one that did.
+        service.volume.frozen().map_or(Ok(()), Err)
+    }
+
+    fn sync_all(&mut self) -> Result<()> {
+        self.service().observe_all_of(self.id)
+    }
+
+    fn file_len(&mut self, handle: Handle) -> Result<u64> {
+        Ok(self.file_metadata(handle)?.len)
+    }
+
+    fn file_metadata(&mut self, handle: Handle) -> Result<Stat> {
+        self.service().file_stat(self.file(handle))
+    }
+
+    fn change_file(&mut self, handle: Handle, changes: Changes) -> Result<()> {
+        let mut service = self.service();
+        match service.clients.open(self.file(handle))?.file {
+            Description { inode, part: None, .. } => service.change(self.id, inode, changes),
+            _ => Err(Error::PermissionDenied),
+        }
+    }
+
+    fn set_len(&mut self, handle: Handle, len: u64) -> Result<()> {
+        self.service().set_file_len(self.file(handle), len)
+    }
+
+    fn for_reading(
+        &mut self,
+        handle: Handle,
+        offset: u64,
+    ) -> Result<Option<(Range<u64>, Option<MemCap>)>> {
+        self.service().for_reading(self.file(handle), offset)
+    }
+
+    fn for_writing(
+        &mut self,
+        handle: Handle,
+        at: At,
+        len: u32,
+    ) -> Result<Option<(Target, MemCap)>> {
+        self.service().for_writing(self.file(handle), at, len)
+    }
+
+    fn for_mapping(&mut self, handle: Handle, offset: u64) -> Result<Option<(Range<u64>, MemCap)>> {
+        self.service().for_mapping(self.file(handle), offset)
+    }
+
+    fn write(&mut self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>> {
+        self.service().write(self.file(handle), at, bytes)
+    }
+
+    fn ledger(&mut self) -> Result<MemCap> {
+        self.service().ledger(self.id)
+    }
+
+    fn end_lease(&mut self, handle: Handle) -> Result<u32> {
+        let mut service = self.service();
+        service.end_own_lease(self.file(handle))?;
+        Ok(service.clients.open(self.file(handle))?.leased_bytes)
+    }
+
+    fn seek(&mut self, handle: Handle, to: SeekFrom) -> Result<u64> {
+        let (mut service, file) = (self.service(), self.file(handle));
+        let position = service.position(file)?;
+        position.set(to.resolve(position.get(), || Ok(service.file_stat(file)?.len))?);
+        Ok(position.get())
+    }
+
+    fn advance(&mut self, handle: Handle, len: u64) -> Result<Range<u64>> {
+        self.service().advance(self.file(handle), len)
+    }
+
+    fn share_file(&mut self, handle: Handle, position: u64) -> Result<FilesClient> {
+        let mut service = self.service();
+        service.end_own_lease(self.file(handle))?;
+        let file = &mut service.clients.open(self.file(handle))?.file;
+        file.position.get_or_insert_with(|| Rc::new(Cell::new(position)));
+        let file = file.clone();
+        drop(service);
+        Self::serve(self.service.clone(), self.scope_of_file(file.opening)?, Some(file))
+    }
+
+    fn lend_file(
+        &mut self,
+        handle: Handle,
+        range: Range<u64>,
+        access: Access,
+    ) -> Result<(FilesClient, LoanId)> {
+        let own = self.service().clients.open(self.file(handle))?.file.clone();
+        let (read, write) = (own.opening.read, access == Access::ReadWrite);
+        let reach = own.reach();
+        if write && !own.opening.write {
+            return Err(Error::NotWritable);
+        } else if !write && !read {
+            return Err(Error::NotReadable);
+        } else if range.start > range.end || range.end > reach.end - reach.start {
+            return Err(skerry::abi::Error::OutOfRange.into());
+        }
+        let opening = Opening { read, write, ..Opening::default() };
+        let part = Some(reach.start + range.start..reach.start + range.end);
+        let file = Description { opening, part, position: Some(Rc::default()), ..own };
+        self.lend(self.scope_of_file(opening)?, Some(file))
+    }
+
+    fn share_directory(&mut self, path: &str, access: Access) -> Result<FilesClient> {
+        Self::serve(self.service.clone(), self.subtree(path, access)?, None)
+    }
+
+    fn lend_directory(&mut self, path: &str, access: Access) -> Result<(FilesClient, LoanId)> {
+        self.lend(self.subtree(path, access)?, None)
+    }
+
+    fn take_back(&mut self, loan: LoanId) -> Result<()> {
+        self.service().take_back(|other| other == (self.id, loan));
+        Ok(())
+    }
+
+    fn join(&mut self) -> Result<(FilesClient, Opening)> {
+        let mut service = self.service();
+        let scope = service.clients.get(self.id)?.scope.clone();
+        let file = match scope.directory {
+            Some(_) => None,
+            None => Some(service.clients.open(self.file(Handle::SHARED))?.file.clone()),
+        };
+        drop(service);
+        let opening = file.as_ref().map(|file| file.opening).unwrap_or_default();
+        Ok((Self::serve(self.service.clone(), scope, file)?, opening))
+    }
+}
