@@ -10,6 +10,7 @@
 //! | run the machine | `machine` |
 
 mod description;
+mod fs;
 mod image;
 mod machine;
 mod nvm;
@@ -41,6 +42,8 @@ pub enum Command {
     Run(RunOptions),
     /// Examine or salvage the NVM of a system that is not running
     Nvm(nvm::Options),
+    /// List, fill, read or check a file system in the NVM of a system that is not running
+    Fs(fs::Options),
 }
 
 impl Command {
@@ -48,6 +51,7 @@ impl Command {
         match self {
             Self::Run(options) => run::run(&options),
             Self::Nvm(options) => nvm::run(&options),
+            Self::Fs(options) => fs::run(&options),
         }
     }
 }
