@@ -5,6 +5,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
+#[derive(Clone, Copy)]
 pub struct Manual {
     /// The name, then the operands. `[A]` may be left out and `A...` may repeat.
     pub synopsis: &'static str,

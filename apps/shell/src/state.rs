@@ -1,12 +1,14 @@
 //! What a shell remembers between commands, and what a subshell gets a copy of.
 
 use alloc::collections::BTreeMap;
+use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
-use skerry_abi::VpeId;
+use skerry::abi::VpeId;
+use skerry::abi::syscall::ExitStatus;
 
 use crate::syntax::Command;
 
@@ -22,6 +24,7 @@ impl Status {
     pub const CANNOT_RUN: Self = Self(126);
     pub const NOT_FOUND: Self = Self(127);
     pub const INTERRUPTED: Self = Self(130);
+    pub const KILLED: Self = Self(ExitStatus::Killed.code());
     /// The reader of its output has gone.
     pub const BROKEN_PIPE: Self = Self(141);
 
@@ -52,6 +55,37 @@ pub struct Options {
     pub pipefail: bool,
 }
 
+impl Options {
+    /// Takes words such as `-eu`, `+x` and `-o pipefail` off the front of `words`, as far as `--`.
+    /// It returns those of the caller's `own` letters that it met.
+    pub fn switch(&mut self, words: &mut &[&str], own: &str) -> Result<String, String> {
+        let mut met = String::new();
+        while let Some(word) = words.first().filter(|word| !matches!(**word, "-" | "+" | "--"))
+            && let Some(letters) = word.strip_prefix(['-', '+'])
+        {
+            *words = &words[1..];
+            for letter in letters.chars() {
+                let name = if letter == 'o' { words.split_off_first().copied() } else { None };
+                let on = word.starts_with('-');
+                match (letter, name) {
+                    ('e', _) | (_, Some("errexit")) => self.exit_on_error = on,
+                    ('u', _) | (_, Some("nounset")) => self.unset_is_error = on,
+                    ('x', _) | (_, Some("xtrace")) => self.trace = on,
+                    (_, Some("pipefail")) => self.pipefail = on,
+                    _ if own.contains(letter) => met.push(letter),
+                    _ => {
+                        let option = name.unwrap_or(word);
+                        return Err(format!(
+                            "unknown option `{option}`; there are -e, -u, -x and -o pipefail"
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(met)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     pub variables: BTreeMap<String, Variable>,
@@ -70,6 +104,9 @@ pub struct State {
 }
 
 impl State {
+    /// The usual value of `IFS`.
+    pub const SEPARATORS: &str = " \t\n";
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(name)?.value.as_deref()
     }
@@ -86,9 +123,13 @@ impl State {
         exported.filter_map(|(name, variable)| Some((name.as_str(), variable.value.as_deref()?)))
     }
 
+    pub fn home(&self) -> &str {
+        self.get("HOME").unwrap_or("/")
+    }
+
     /// The characters that separate fields.
     pub fn separators(&self) -> &str {
-        self.get("IFS").unwrap_or(" \t\n")
+        self.get("IFS").unwrap_or(Self::SEPARATORS)
     }
 
     /// The value of `$name`, where the name may also be a number or a sign.

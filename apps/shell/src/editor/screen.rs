@@ -33,13 +33,15 @@ pub fn is_combining(c: char) -> bool {
 }
 
 impl Screen {
-    /// The terminal's cursor must be at the start of a row.
+    /// Begins on a row of its own. A row's worth of spaces wraps only if earlier output left the
+    /// cursor inside one, so that output stays and no row is wasted.
     pub fn new(columns: usize) -> Self {
+        let columns = columns.max(2);
         Self {
-            columns: columns.max(2),
+            columns,
             shown: String::new(),
             cursor: Cell::default(),
-            output: String::new(),
+            output: " ".repeat(columns) + "\r\x1b[K",
         }
     }
 

@@ -115,3 +115,28 @@ impl Fields {
         self.current
     }
 }
+
+/// Splits a line into `count` values for `read`. The last takes what is left, separators and all.
+/// With `escapes`, a backslash makes the next character ordinary.
+pub fn split_line(line: &str, separators: &str, count: usize, escapes: bool) -> Vec<String> {
+    let is_space = |c: char| c.is_ascii_whitespace() && separators.contains(c);
+    let mut rest = line.trim_start_matches(is_space).chars();
+    let mut next_value = |last: bool| {
+        let (mut value, mut kept) = (String::new(), 0);
+        while let Some(c) = rest.next() {
+            if !last && separators.contains(c) {
+                let mut after = rest.as_str().trim_start_matches(is_space);
+                if is_space(c) {
+                    after = after.strip_prefix(|c| separators.contains(c)).unwrap_or(after);
+                }
+                rest = after.trim_start_matches(is_space).chars();
+                break;
+            }
+            value.extend(if escapes && c == '\\' { rest.next() } else { Some(c) });
+            kept = if is_space(c) { kept } else { value.len() };
+        }
+        value.truncate(kept);
+        value
+    };
+    (1..=count).map(|position| next_value(position == count)).collect()
+}

@@ -13,6 +13,7 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 pub use arithmetic::integer;
+pub use fields::split_line;
 use fields::{Fields, Origin};
 pub use pattern::Pattern;
 
@@ -99,7 +100,7 @@ impl<H: Host> Expansion<'_, H> {
                 }
                 Part::DoubleQuoted(inner) => self.word(inner, Origin::Quoted)?,
                 Part::Home => {
-                    self.fields.push(self.host.state().get("HOME").unwrap_or("/"), Origin::Quoted);
+                    self.fields.push(self.host.state().home(), Origin::Quoted);
                 }
                 Part::Parameter { name, modifier: None } => self.parameter(name, results)?,
                 Part::Parameter { name, modifier: Some(modified) } => {

@@ -90,6 +90,13 @@ fn separators_other_than_space_make_empty_fields() {
 }
 
 #[test]
+fn the_last_variable_of_read_takes_the_rest() {
+    assert_eq!(split_line("  a  b\\ c  d  ", " ", 2, true), ["a", "b c  d"]);
+    assert_eq!(split_line(" a\\ ", "", 2, false), [" a\\ ", ""]);
+    assert_eq!(split_line("a : :c:d", ": ", 3, false), ["a", "", "c:d"]);
+}
+
+#[test]
 fn modifiers_follow_posix() {
     let mut shell = FakeShell::with(&[("empty", ""), ("path", "/ä/b.tar.gz")]);
     shell.check(&[

@@ -5,6 +5,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
+use skerry::io::Channel;
+
 use super::cursor::Cursor;
 use super::word::Context;
 use super::*;
@@ -47,7 +49,12 @@ impl Opening {
 
 impl<'a> Parser<'a> {
     pub fn new(source: &'a mut dyn Source) -> Self {
-        Self { cursor: Cursor::new(source, Line(0)), depth: 0 }
+        Self::after(source, Line(0))
+    }
+
+    /// A parser that numbers its lines on from `line`.
+    pub fn after(source: &'a mut dyn Source, line: Line) -> Self {
+        Self { cursor: Cursor::new(source, line), depth: 0 }
     }
 
     /// The commands of the next line, and of as many more as they take. `None` is the end.
@@ -247,17 +254,17 @@ impl<'a> Parser<'a> {
         if let Some((_, syntax, advice)) = foreign {
             return Err(self.unsupported(syntax, advice));
         }
-        let descriptor = match operator.as_bytes().first() {
-            Some(b'<' | b'>') if operator.len() < rest.len() => self.descriptor()?,
-            Some(b'<') => Descriptor::Input,
-            Some(b'>') => Descriptor::Output,
+        let channel = match operator.as_bytes().first() {
+            Some(b'<' | b'>') if operator.len() < rest.len() => self.channel()?,
+            Some(b'<') => Channel::Input,
+            Some(b'>') => Channel::Output,
             _ => return Ok(None),
         };
         let target = if self.cursor.eat("<<") {
             Target::Text(self.here_document()?)
         } else if self.cursor.eat(">&") || self.cursor.eat("<&") {
             self.cursor.skip_blanks()?;
-            Target::Duplicate(self.descriptor()?)
+            Target::Duplicate(self.channel()?)
         } else {
             let access = if self.cursor.eat(">>") {
                 Access::Append
@@ -269,19 +276,17 @@ impl<'a> Parser<'a> {
             };
             Target::File(access, self.required_word("a file name")?)
         };
-        Ok(Some(Redirection { descriptor, target }))
+        Ok(Some(Redirection { channel, target }))
     }
 
-    fn descriptor(&mut self) -> Parsed<Descriptor> {
-        let descriptor = match self.cursor.token().parse::<u64>() {
-            Ok(0) => Descriptor::Input,
-            Ok(1) => Descriptor::Output,
-            Ok(2) => Descriptor::Error,
-            Ok(_) => return Err(self.unsupported("a stream above 2", "programs have 0, 1 and 2")),
-            Err(_) => return Err(self.cursor.unexpected("0, 1 or 2")),
-        };
+    fn channel(&mut self) -> Parsed<Channel> {
+        let token = self.cursor.token();
+        let channel = channel_numbered(token).ok_or_else(|| match token.parse::<u64>() {
+            Ok(_) => self.unsupported("a stream above 2", "programs have 0, 1 and 2"),
+            Err(_) => self.cursor.unexpected("0, 1 or 2"),
+        })?;
         self.cursor.take_part(|rest| rest.split(ends_word).next().unwrap_or_default());
-        Ok(descriptor)
+        Ok(channel)
     }
 
     /// Reads the lines of a here-document at once, ahead of the rest of the current line.

@@ -1,6 +1,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use skerry::io::Channel;
+
 use super::*;
 
 fn parse(script: impl AsRef<[u8]>) -> Result<Vec<Chain>, SyntaxError> {
@@ -45,15 +47,12 @@ fn redirections_and_assignments_are_not_words() {
         Body::Simple { assignments, words: ["cmd", "y=2", "2", "a2"].map(bare).into() }
     );
     let expected = [
-        (Descriptor::Input, Target::File(Access::Read, bare("in"))),
-        (Descriptor::Output, Target::File(Access::Append, bare("log"))),
-        (Descriptor::Output, Target::File(Access::Truncate, bare("out"))),
-        (Descriptor::Error, Target::Duplicate(Descriptor::Output)),
+        (Channel::Input, Target::File(Access::Read, bare("in"))),
+        (Channel::Output, Target::File(Access::Append, bare("log"))),
+        (Channel::Output, Target::File(Access::Truncate, bare("out"))),
+        (Channel::Error, Target::Duplicate(Channel::Output)),
     ];
-    assert_eq!(
-        redirections,
-        expected.map(|(descriptor, target)| Redirection { descriptor, target })
-    );
+    assert_eq!(redirections, expected.map(|(channel, target)| Redirection { channel, target }));
 }
 
 #[test]

@@ -6,10 +6,17 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
+use skerry::io::Channel;
 
 /// A line of a script, counting from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line(pub u32);
+
+impl Line {
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+}
 
 /// Chains that start one after the other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +50,24 @@ pub struct Command {
     pub line: Line,
     pub body: Body,
     pub redirections: Vec<Redirection>,
+}
+
+impl Command {
+    /// Whether it takes waiting for other commands, or running any, to get this one started.
+    pub fn needs_tending(&self) -> bool {
+        let Body::Simple { assignments, words } = &self.body else { return true };
+        let targets =
+            self.redirections.iter().filter_map(|redirection| match &redirection.target {
+                Target::File(_, word) | Target::Text(word) => Some(word),
+                Target::Duplicate(_) => None,
+            });
+        assignments
+            .iter()
+            .map(|(_, word)| word)
+            .chain(words)
+            .chain(targets)
+            .any(Word::runs_commands)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,24 +110,21 @@ pub enum Body {
     },
 }
 
-/// One of a command's three standard streams.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Descriptor {
-    Input,
-    Output,
-    Error,
+/// The standard stream that has `number`.
+pub fn channel_numbered(number: &str) -> Option<Channel> {
+    Channel::ALL.get(number.parse::<usize>().ok()?).copied()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Redirection {
-    pub descriptor: Descriptor,
+    pub channel: Channel,
     pub target: Target,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Target {
     File(Access, Word),
-    Duplicate(Descriptor),
+    Duplicate(Channel),
     /// A here-document.
     Text(Word),
 }
@@ -124,6 +146,15 @@ impl Word {
             [Part::Bare(text)] => Some(text),
             _ => None,
         }
+    }
+
+    fn runs_commands(&self) -> bool {
+        self.0.iter().any(|part| match part {
+            Part::Substitution(_) => true,
+            Part::DoubleQuoted(inner) | Part::Arithmetic(inner) => inner.runs_commands(),
+            Part::Parameter { modifier: Some(modified), .. } => modified.1.runs_commands(),
+            _ => false,
+        })
     }
 }
 

@@ -135,7 +135,7 @@ impl Parser<'_> {
 
     fn backquotes(&mut self) -> Parsed<Part> {
         let opening = self.opening("`", "`");
-        let before = Line(self.cursor.line().0.saturating_sub(1));
+        let before = self.cursor.line().previous();
         let mut text = String::new();
         loop {
             match self.cursor.take()?.ok_or_else(|| opening.unclosed())? {

@@ -1,0 +1,146 @@
+//! The table of commands. It drives dispatch, option parsing, `--help` and `help`.
+
+use skerry::prelude::*;
+use skerry_shell::builtins::{ECHO, FALSE, TRUE};
+use skerry_shell::manual::{Flag, Manual, Refusal};
+use skerry_shell::state::Status;
+
+use crate::invocation::Invocation;
+use crate::{demo, files, help, inspect, system, text};
+
+/// An error ends the command. One that concerns a single operand goes to [`Invocation::report`].
+type Run = fn(&mut Invocation) -> Result<()>;
+
+pub struct Utility {
+    pub manual: Manual,
+    run: Run,
+}
+
+const fn utility(
+    run: Run,
+    synopsis: &'static str,
+    summary: &'static str,
+    flags: &'static [Flag],
+) -> Utility {
+    Utility { manual: Manual::new(synopsis, summary).flags(flags), run }
+}
+
+#[rustfmt::skip]
+pub const SKERRY: &[Utility] = &[
+    utility(demo::run, "demo", "Pass a capability through every group, then revoke it", &[]),
+    utility(inspect::caps, "caps [PROGRAM]", "Draw the capability tree, or the part that a program holds", &[]),
+    utility(inspect::ps, "ps", "List the VPEs, and whom they wait on", &[]),
+    utility(inspect::kernels, "kernels", "Show each kernel's PEs, memory, capabilities and messages", &[]),
+    utility(system::poweroff, "poweroff [STATUS]", "Stop every kernel and power off", &[]),
+];
+
+#[rustfmt::skip]
+pub const FILES: &[Utility] = &[
+    utility(files::ls, "ls [PATH...]", "List files", &[
+        Flag::new("l", "long", "with permissions, links, size and time"),
+        Flag::new("a", "all", "with names that begin with a dot"),
+        Flag::new("A", "almost-all", "the same, without . and .."),
+        Flag::new("d", "directory", "directories themselves, not their contents"),
+        Flag::new("R", "recursive", "and everything below"),
+        Flag::new("h", "human-readable", "sizes in KiB, MiB and so on"),
+        Flag::new("t", "by-time", "newest first"),
+        Flag::new("S", "by-size", "largest first"),
+        Flag::new("r", "reverse", "in reverse order"),
+        Flag::new("1", "lines", "one name on each line"),
+    ]),
+    utility(files::stat, "stat PATH...", "Describe files", &[
+        Flag::new("L", "dereference", "follow symbolic links"),
+        Flag::new("c", "format FORMAT", "%n name, %s size, %F type, %a %A mode, %h links, %i inode, %y %Y time"),
+    ]),
+    utility(files::cp, "cp SOURCE... TARGET", "Copy files", &[
+        Flag::new("rR", "recursive", "and directories, with their contents"),
+        Flag::new("p", "preserve", "keep modification times"),
+        Flag::new("a", "archive", "both of these"),
+        Flag::new("f", "force", "replace existing files, as without it"),
+        Flag::new("n", "no-clobber", "leave existing files alone"),
+    ]),
+    utility(files::mv, "mv SOURCE... TARGET", "Move or rename files, also between mounts", &[
+        Flag::new("f", "force", "replace existing files, as without it"),
+        Flag::new("n", "no-clobber", "leave existing files alone"),
+    ]),
+    utility(files::rm, "rm [PATH...]", "Remove files", &[
+        Flag::new("rR", "recursive", "and directories, with their contents"),
+        Flag::new("f", "force", "say nothing of files that do not exist"),
+    ]),
+    utility(files::mkdir, "mkdir DIRECTORY...", "Make directories", &[
+        Flag::new("p", "parents", "and their parents, unless they exist"),
+    ]),
+    utility(files::rmdir, "rmdir DIRECTORY...", "Remove empty directories", &[]),
+    utility(files::ln, "ln SOURCE... TARGET", "Give files further names", &[
+        Flag::new("s", "symbolic", "make symbolic links"),
+        Flag::new("f", "force", "replace existing files"),
+    ]),
+    utility(files::touch, "touch FILE...", "Create files, or set their time to now", &[]),
+    utility(files::chmod, "chmod MODE PATH...", "Set permissions, such as 644 or +x", &[]),
+];
+
+#[rustfmt::skip]
+pub const OTHERS: &[Utility] = &[
+    utility(text::cat, "cat [FILE...]", "Copy files or standard input to standard output", &[]),
+    utility(text::head, "head [FILE...]", "Print the first ten lines", &[
+        Flag::new("n", "lines COUNT", "so many lines"),
+        Flag::new("c", "bytes COUNT", "so many bytes"),
+    ]),
+    utility(text::wc, "wc [FILE...]", "Count lines, words and bytes", &[
+        Flag::new("l", "lines", "lines"),
+        Flag::new("w", "words", "words"),
+        Flag::new("m", "chars", "characters"),
+        Flag::new("c", "bytes", "bytes"),
+    ]),
+    utility(text::sha256sum, "sha256sum [FILE...]", "Print SHA-256 checksums", &[
+        Flag::new("c", "check", "check the sums that the files list"),
+    ]),
+    utility(system::sleep, "sleep SECONDS...", "Wait; a time may have a fraction, or end in s, m, h or d", &[]),
+    utility(help::run, "help [COMMAND]", "List the commands, or explain one", &[]),
+];
+
+/// Built-ins of the shell that other programs may want to start.
+const TWINS: &[Utility] = &[
+    Utility { manual: ECHO, run: text::echo },
+    Utility { manual: TRUE, run: |_| Ok(()) },
+    Utility { manual: FALSE, run: system::fail },
+];
+
+impl Utility {
+    fn all() -> impl Iterator<Item = &'static Self> {
+        [SKERRY, FILES, OTHERS, TWINS].into_iter().flatten()
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::all().find(|utility| utility.manual.name() == name)
+    }
+
+    pub fn call(&'static self, words: &[String]) -> Status {
+        let mut invocation = Invocation::new(&self.manual);
+        match self.manual.parse(words) {
+            Ok(arguments) => {
+                invocation.arguments = arguments;
+                let result = (self.run)(&mut invocation);
+                invocation.report(result);
+            }
+            Err(Refusal::Help) => invocation.print(self.manual),
+            Err(Refusal::Usage(message)) => invocation.misuse(message),
+        }
+        invocation.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_its_link_in_bin() {
+        let (_, aliases) = include_str!("../Cargo.toml").split_once("aliases = [").unwrap();
+        let aliases: Vec<_> =
+            aliases.split(']').next().unwrap().split('"').skip(1).step_by(2).collect();
+        let mut names: Vec<_> = Utility::all().map(|utility| utility.manual.name()).collect();
+        names.sort_unstable();
+        assert_eq!(aliases, names);
+    }
+}

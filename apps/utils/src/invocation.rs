@@ -1,0 +1,114 @@
+//! One run of a command: its arguments, its output and its status.
+
+use core::fmt::{self, Display};
+
+use skerry::prelude::*;
+use skerry::{io, process};
+use skerry_shell::manual::{Arguments, Manual};
+use skerry_shell::state::Status;
+use skerry_shell::syntax::Quote;
+
+/// How much output is gathered into one write.
+const BUFFER_BYTES: usize = 16 << 10;
+
+pub struct Invocation<'a> {
+    manual: &'static Manual,
+    pub arguments: Arguments<'a>,
+    pub status: Status,
+    unwritten: Vec<u8>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(manual: &'static Manual) -> Self {
+        Self {
+            manual,
+            arguments: Arguments::default(),
+            status: Status::SUCCESS,
+            unwritten: Vec::new(),
+        }
+    }
+
+    pub fn print(&mut self, text: impl Display) {
+        _ = fmt::Write::write_fmt(self, format_args!("{text}"));
+    }
+
+    /// Writes at once, after whatever was printed before. If output fails, the program ends.
+    pub fn write(&mut self, bytes: &[u8]) {
+        let mut stdout = io::stdout();
+        let written = stdout.write_all(&self.unwritten).and_then(|()| stdout.write_all(bytes));
+        self.unwritten.clear();
+        match written.and_then(|()| stdout.flush()) {
+            Ok(()) => {}
+            Err(Error::BrokenPipe) => process::exit(Status::BROKEN_PIPE.0),
+            Err(error) => {
+                eprintln!("{}: cannot write: {error}", self.manual.name());
+                process::exit(Status::FAILURE.0)
+            }
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if !self.unwritten.is_empty() {
+            self.write(&[]);
+        }
+    }
+
+    /// Reports an error, so that the command can go on and will still fail.
+    pub fn report<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.complain(Status::FAILURE, error)).ok()
+    }
+
+    /// Reports bad arguments.
+    pub fn misuse(&mut self, message: impl Display) {
+        self.complain(Status::USAGE, format_args!("{message}\n{}", self.manual.usage()));
+    }
+
+    fn complain(&mut self, status: Status, message: impl Display) {
+        self.flush();
+        eprintln!("{}: {message}", self.manual.name());
+        self.status = status;
+    }
+
+    /// Runs `handle` for each path, and reports each error under the path's name.
+    pub fn for_each(
+        &mut self,
+        paths: &[&'a str],
+        mut handle: impl FnMut(&mut Self, &'a str) -> Result<()>,
+    ) {
+        for path in paths {
+            let result = handle(self, path).about(path);
+            self.report(result);
+        }
+    }
+
+    pub fn finish(mut self) -> Status {
+        self.flush();
+        self.status
+    }
+}
+
+impl fmt::Write for Invocation<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.unwritten.extend_from_slice(text.as_bytes());
+        if self.unwritten.len() >= BUFFER_BYTES {
+            self.flush();
+        }
+        Ok(())
+    }
+}
+
+pub trait About {
+    /// Makes an error say which file it concerns.
+    fn about(self, path: &str) -> Self;
+}
+
+impl<T> About for Result<T> {
+    fn about(self, path: &str) -> Self {
+        self.map_err(|error| error.about(Quote(path)))
+    }
+}
+
+/// An error that is only a message.
+pub fn refuse<T>(message: impl Display) -> Result<T> {
+    Err(Error::other(message))
+}
