@@ -103,6 +103,9 @@ impl fmt::Display for VpeId {
 pub struct Key(#[serde(with = "postcard::fixint::le")] u64);
 
 impl Key {
+    /// The bounds of the keys' order.
+    pub const MIN: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
     /// Every object id is below this.
     pub const OBJECT_LIMIT: u64 = 1 << 40;
 

@@ -58,7 +58,8 @@ impl Kernel {
         }
     }
 
-    fn describe(&self, node: &Node) -> Option<CapabilityInfo> {
+    #[inline]
+    pub(crate) fn describe(&self, node: &Node) -> Option<CapabilityInfo> {
         let revoking = node.state == State::Marked;
         (node.role != Role::Edge && (node.is_usable() || revoking)).then(|| CapabilityInfo {
             key: node.key,

@@ -17,6 +17,8 @@ mod life;
 mod link;
 mod message;
 mod notice;
+#[cfg(feature = "observe")]
+mod observe;
 mod power;
 mod quota;
 mod revoke;
@@ -33,15 +35,16 @@ use skerry_abi::control::Control;
 use skerry_abi::dtu::Ticket;
 use skerry_abi::inspect::{Activity, Traffic};
 use skerry_abi::log::Fault;
+use skerry_abi::object::Gate;
 use skerry_abi::syscall::{ExitStatus, Reply, Syscall};
-use skerry_abi::{GroupId, NameId, PeId, Result, Time, VpeId};
+use skerry_abi::{GroupId, Key, NameId, PeId, Result, Time, VpeId};
 
 use crate::ddl::{Aside, Membership};
 use crate::dram::Dram;
 use crate::link::Links;
 use crate::power::Phase;
 use crate::revoke::Work;
-use crate::tree::{NodeId, Tree};
+use crate::tree::Tree;
 use crate::vpe::{Slot, Vpes};
 
 /// Everything that a kernel does to the world.
@@ -122,7 +125,7 @@ pub struct Kernel {
     /// How much of the capacity is charged.
     charged: u32,
     /// The service instances of this group.
-    instances: BTreeSet<(NameId, NodeId)>,
+    instances: BTreeMap<(NameId, Key), Gate>,
     /// Where a name's instance was last found, and so is looked for first.
     hints: BTreeMap<NameId, GroupId>,
     deadlines: BTreeSet<(Time, Slot)>,
@@ -142,7 +145,7 @@ impl Kernel {
             links: Links::new(boot.topology.groups),
             work: VecDeque::new(),
             charged: 0,
-            instances: BTreeSet::new(),
+            instances: BTreeMap::new(),
             hints: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             traffic: Aside::default(),

@@ -57,6 +57,11 @@ impl Links {
         self.blocked = Groups::NONE;
     }
 
+    #[cfg(feature = "observe")]
+    pub fn backlog(&self) -> usize {
+        self.pending.iter().map(|to| self.backlogs[to.index()].len()).sum()
+    }
+
     /// Drops the cancel of an exchange that has got its outcome, if it is still unsent.
     pub fn drop_cancel(&mut self, to: GroupId, id: Key) {
         let cancel = Message::Cancel { id };

@@ -27,7 +27,7 @@ pub struct Notices {
     /// How many of them it has been told of.
     told: usize,
     /// Sessions and VPEs that have ended, by the capability that watched them.
-    endings: BTreeMap<NodeId, Notice>,
+    endings: BTreeMap<Key, Notice>,
 }
 
 impl Notices {
@@ -71,11 +71,11 @@ impl Notices {
     }
 
     /// Drops the untold ending that a capability watched.
-    pub fn forget(&mut self, watcher: NodeId) {
+    pub fn forget(&mut self, watcher: Key) {
         self.endings.remove(&watcher);
     }
 
-    fn report(&mut self, fabric: &mut impl Fabric, watcher: NodeId, notice: Notice) {
+    fn report(&mut self, fabric: &mut impl Fabric, watcher: Key, notice: Notice) {
         self.endings.insert(watcher, notice);
         self.tell(fabric);
     }
@@ -107,7 +107,7 @@ impl Kernel {
             && node.is_usable()
             && node.is_childless()
         {
-            self.vpes[node.holder].notices.report(fabric, id, Notice::Closed(channel.label));
+            self.vpes[node.holder].notices.report(fabric, node.key, Notice::Closed(channel.label));
         }
     }
 
@@ -115,7 +115,7 @@ impl Kernel {
     pub(crate) fn report_exit(&mut self, fabric: &mut impl Fabric, id: NodeId, status: ExitStatus) {
         let node = &self.tree[id];
         if let (Object::Vpe(vpe), true) = (node.object, node.is_usable()) {
-            self.vpes[node.holder].notices.report(fabric, id, Notice::Exited(vpe, status));
+            self.vpes[node.holder].notices.report(fabric, node.key, Notice::Exited(vpe, status));
         }
     }
 }

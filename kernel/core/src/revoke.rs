@@ -94,10 +94,10 @@ impl Kernel {
                 }
             }
             Object::ReceiveGate(gate) => self.turn_away(fabric, slot, Some(gate)),
-            Object::Service { name, .. } => drop(self.instances.remove(&(name, id))),
+            Object::Service { name, .. } => drop(self.instances.remove(&(name, node.key))),
             Object::Vpe(_) if role == Role::Life => self.stop(fabric, slot, ExitStatus::Killed),
             Object::Vpe(_) | Object::Session(_) | Object::Name { .. } => {
-                self.vpes[slot].notices.forget(id);
+                self.vpes[slot].notices.forget(node.key);
                 if matches!(&self.vpes[slot].suspended, Some(Suspended::Exchange(exchange)) if exchange.via == Some(id))
                 {
                     self.cancel(fabric, slot, Error::Revoked);

@@ -15,13 +15,12 @@ use crate::ddl::{self, Aside};
 use crate::vpe::Slot;
 
 /// A place in the arena. It is reused, so it never leaves this kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "observe"), derive(Hash))]
 pub struct NodeId(NonZeroU32);
 
 impl NodeId {
-    pub const FIRST: Self = Self(NonZeroU32::MIN);
-
-    fn index(self) -> usize {
+    pub fn index(self) -> usize {
         self.0.get() as usize - 1
     }
 }
@@ -129,7 +128,8 @@ impl Node {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "observe"), derive(Hash))]
 pub struct Tree {
     nodes: Vec<Node>,
     /// Free nodes are chained through `next`.

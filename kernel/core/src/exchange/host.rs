@@ -83,17 +83,10 @@ impl Kernel {
                 Origin::Session { label, rights },
             )),
             Target::Name { name, badge } => {
-                let instances = self
-                    .instances
-                    .range((name, NodeId::FIRST)..)
-                    .take_while(|(other, _)| *other == name);
-                let mut serving =
-                    instances.filter_map(|&(_, instance)| match self.tree[instance].object {
-                        Object::Service { gate, .. } => {
-                            Some((self.server_behind(gate)?, gate, Origin::Name { name, badge }))
-                        }
-                        _ => None,
-                    });
+                let instances = self.instances.range((name, Key::MIN)..=(name, Key::MAX));
+                let mut serving = instances.filter_map(|(_, &gate)| {
+                    Some((self.server_behind(gate)?, gate, Origin::Name { name, badge }))
+                });
                 serving.next().ok_or(Error::NoInstance)
             }
         }

@@ -91,7 +91,7 @@ impl Kernel {
             Object::Service { gate, name },
             self.tree[parent].rights,
         )?;
-        self.instances.insert((name, instance));
+        self.instances.insert((name, self.tree[instance].key), gate);
         Ok(Handled::Done)
     }
 
