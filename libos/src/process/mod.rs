@@ -109,7 +109,8 @@ impl Child {
 
     /// Starts that wait, so that the program can [wait](crate::wait::any) for other things too.
     pub fn start_wait(&self) -> Result<Pending<ExitStatus>> {
-        self.process.start().wait()
+        // On a session of its own, the call ends and frees its slot as soon as it is dropped.
+        ProcessClient::from(self.process.session().duplicate()?).start().wait()
     }
 
     /// How it ended, if it has.
