@@ -75,6 +75,8 @@ errors! {
 impl Error {
     /// The capability, or one that it descends from, was revoked.
     pub const REVOKED: Self = Self::System(abi::Error::Revoked);
+    /// Bytes of the NVM failed verification.
+    pub const DAMAGED: Self = Self::System(abi::Error::Damaged);
     /// A deadline passed.
     pub const TIMED_OUT: Self = Self::System(abi::Error::TimedOut);
 

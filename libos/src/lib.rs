@@ -27,6 +27,7 @@ mod error;
 pub mod fs;
 pub mod io;
 pub mod loader;
+pub mod nvm;
 pub mod process;
 #[doc(hidden)]
 pub mod rpc;

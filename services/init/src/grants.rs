@@ -1,4 +1,4 @@
-//! What init gives a program beyond its service names: privileges, a device and a console.
+//! What init gives a program beyond its service names: privileges, regions, a device and a console.
 
 use skerry::abi::object::Narrowing;
 use skerry::abi::system::{Privilege, Program};
@@ -7,11 +7,12 @@ use skerry::cap::{Cap, MemCap, Name, Rights};
 use skerry::io::{Channel, ConsoleClient, Wiring};
 use skerry::loader::{self, Loader};
 use skerry::prelude::*;
-use skerry::{env, sys};
+use skerry::{env, nvm, sys};
 
 /// The labels of init's own capabilities.
 pub const ARCHIVE: &str = "archive";
 pub const REGISTERS: &str = "registers";
+pub const NVM: &str = "nvm";
 pub const INTERRUPTS: &str = "interrupts";
 
 pub struct Grants {
@@ -56,6 +57,10 @@ impl Grants {
                 Narrowing::rights(Rights::CONNECT | Rights::PASS),
             )?;
             loader.grant(loader::DESCRIPTION, &self.description, encoded)?;
+        }
+        for region in &program.regions {
+            let part = Narrowing::part(region.span, Rights::READ_WRITE | Rights::PASS);
+            loader.grant(nvm::label(&region.name), &env::granted::<Cap>(NVM)?, part)?;
         }
         if let Some(service) = program.console {
             connect_console(loader, service, badge)?;

@@ -9,7 +9,7 @@ use skerry_abi::{PAGE_SIZE, PhysAddr, Span, wire};
 
 use crate::cpu::{self, Cpu, CpuId};
 use crate::physical::{Unused, at};
-use crate::{apic, clock, kernels, noc, paging, schedule};
+use crate::{apic, clock, kernels, noc, nvm, paging, schedule};
 
 /// Where the fabric's own pages end. The linker script checks that.
 const FABRIC_END: u64 = 8 << 20;
@@ -95,6 +95,9 @@ fn start_machine(cpu: &mut Cpu, start_info: PhysAddr) {
     // The calibration is also the pause that processors need between the two signals.
     apic::init_others();
     clock::calibrate();
+    if let Some(devices) = header.nvm {
+        nvm::boot(devices);
+    }
     kernels::load(cpu, &header, PhysAddr(image.start), unused);
     if header.cpus > 1 {
         let (code, end) = (&raw const trampoline, &raw const trampoline_end);

@@ -9,7 +9,7 @@ use skerry_dtu::{self as dtu, Machine, Table};
 use crate::context::{self, Context};
 use crate::cpu::Cpu;
 use crate::noc::{self, Noc};
-use crate::{physical, report};
+use crate::{nvm, physical, report};
 
 /// Carries out the encoded control of the running kernel.
 pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
@@ -61,7 +61,10 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
             let (inbox, outbox) = (own.inbox(mailbox), own.outbox(mailbox));
             noc.deliver(inbox, header, outbox);
         }
-        Control::PowerOff { code } => report::power_off(code),
+        Control::PowerOff { code } => {
+            nvm::shut_down();
+            report::power_off(code)
+        }
     }
     Ok(())
 }

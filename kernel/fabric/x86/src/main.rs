@@ -19,6 +19,7 @@ cfg_select! {
         mod cpu;
         mod kernels;
         mod noc;
+        mod nvm;
         mod paging;
         mod physical;
         mod report;

@@ -29,6 +29,11 @@ pub fn emit(record: &Record) {
     }
 }
 
+/// Logs a line of the fabric's own.
+pub fn tell(message: fmt::Arguments) {
+    emit(&Record::Text(None, Text::of(message).bytes()));
+}
+
 pub fn power_off(code: u8) -> ! {
     emit(&Record::PowerOff(code));
     // SAFETY: the port ends QEMU.
@@ -64,14 +69,13 @@ pub fn crash(context: &Context, fault: Fault, detail: Option<u64>, message: &[u8
 
 /// Reports the fabric's own crash, and powers off.
 fn fail(fault: Fault, detail: Option<u64>, message: fmt::Arguments, rip: u64, rbp: u64) -> ! {
-    let mut text = Text { bytes: [0; _], len: 0 };
-    let _ = text.write_fmt(message);
+    let text = Text::of(message);
     let stacks = (&raw const HOMES).addr()..(&raw const HOMES).addr() + size_of_val(&HOMES) - 16;
     let frames = backtrace(rip, rbp, |rbp| {
         // SAFETY: the address lies in a vCPU's stack.
         stacks.contains(&(rbp as usize)).then(|| unsafe { (rbp as *const [u64; 2]).read_unaligned() })
     });
-    emit(&Record::Crash(Crash { program: None, fault, detail, message: &text.bytes[..text.len], frames }));
+    emit(&Record::Crash(Crash { program: None, fault, detail, message: text.bytes(), frames }));
     power_off(SYSTEM_FAILURE)
 }
 
@@ -95,6 +99,18 @@ fn panic(info: &PanicInfo) -> ! {
 struct Text {
     bytes: [u8; 256],
     len: usize,
+}
+
+impl Text {
+    fn of(message: fmt::Arguments) -> Self {
+        let mut text = Self { bytes: [0; _], len: 0 };
+        let _ = text.write_fmt(message);
+        text
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
 }
 
 impl Write for Text {

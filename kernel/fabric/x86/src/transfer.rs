@@ -9,9 +9,9 @@ use skerry_dtu::{self as dtu, Target};
 use x86_64::instructions::port::{PortRead, PortWrite};
 
 use crate::cpu::Cpu;
-use crate::noc;
 use crate::paging::AddressSpace;
 use crate::physical::at;
+use crate::{noc, nvm};
 
 /// As the PE sees it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub fn run(cpu: &mut Cpu, direction: Direction, endpoint: Selector, offset: u64,
     let space = cpu.running().space;
     match target {
         Target::Memory(Region { space: Space::Dram, span }) => copy(space, direction, span, buffer),
-        Target::Memory(Region { space: Space::Nvm, .. }) => Err(Error::OutOfRange),
+        Target::Memory(Region { space: Space::Nvm, span }) => nvm::transfer(space, direction, span, buffer),
         Target::Memory(Region { space: Space::Registers, span }) => word(space, direction, span, buffer, register),
         Target::Ports(ports) if ports.len == 8 => Err(Error::Unaligned),
         Target::Ports(ports) => word(space, direction, ports, buffer, port),
