@@ -1,0 +1,68 @@
+//! Benchmarks, through the library OS as any program uses it.
+//!
+//! `bench [NAME...]` prints each name and its nanoseconds per operation by the guest's clock.
+
+#![cfg_attr(guest, no_std, no_main)]
+
+extern crate alloc;
+
+mod capabilities;
+mod ipc;
+mod peer;
+
+use skerry::env;
+use skerry::prelude::*;
+use skerry::time::{Duration, Instant};
+
+use crate::peer::Place::{Local, Spanning};
+
+type Benchmark = (&'static str, fn() -> Result<Duration>);
+
+const BENCHMARKS: &[Benchmark] = &[
+    ("ipc_empty", || ipc::plain::<0>()),
+    ("ipc_64", || ipc::plain::<64>()),
+    ("ipc_typed", ipc::typed),
+    ("exchange_local", || capabilities::exchange(Local)),
+    ("exchange_spanning", || capabilities::exchange(Spanning)),
+    ("revoke_local", || capabilities::revoke(Local, 1)),
+    ("revoke_spanning", || capabilities::revoke(Spanning, 1)),
+    ("revoke_100", || capabilities::revoke(Local, 100)),
+];
+
+/// How many batches are timed. The median counts, so the first, which warms up, does not.
+const BATCHES: usize = 21;
+
+/// The time of one call of `operation`. Only `prepare`, which makes its input, and dropping its
+/// output are left out.
+fn measure<I, O>(batch: u32, mut prepare: impl FnMut() -> Result<I>, mut operation: impl FnMut(&I) -> Result<O>) -> Result<Duration> {
+    let mut times = Vec::new();
+    for _ in 0..BATCHES {
+        let inputs: Vec<I> = (0..batch).map(|_| prepare()).collect::<Result<_>>()?;
+        let mut outputs = Vec::with_capacity(inputs.len());
+        let start = Instant::now();
+        for input in &inputs {
+            outputs.push(operation(input)?);
+        }
+        times.push(start.elapsed() / batch);
+    }
+    times.sort_unstable();
+    Ok(times[BATCHES / 2])
+}
+
+#[skerry::main]
+fn main() -> Result<()> {
+    let mut names: Vec<String> = env::args().skip(1).collect();
+    if names == [peer::FLAG] {
+        return peer::run();
+    }
+    if names.is_empty() {
+        names.extend(BENCHMARKS.iter().map(|(name, _)| name.to_string()));
+    }
+    for name in names {
+        let known = || BENCHMARKS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+        let found = BENCHMARKS.iter().find(|(other, _)| *other == name);
+        let (_, benchmark) = found.ok_or_else(|| Error::other(format_args!("no benchmark `{name}`; there are {}", known())))?;
+        println!("{name} {}", benchmark().map_err(|error| error.about(&name))?.as_nanos());
+    }
+    Ok(())
+}

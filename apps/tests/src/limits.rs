@@ -1,0 +1,79 @@
+//! Quotas, and running out of things. They assume the default system's limits for a process.
+
+use skerry::abi::object::Limits;
+use skerry::abi::{self, GroupId};
+use skerry::cap::{MemCap, Name, Rights};
+use skerry::prelude::*;
+use skerry::{env, process, system};
+
+use crate::puppet::{self, first_byte, group, page};
+
+crate::tests![
+    a_program_reaches_only_what_it_was_granted,
+    a_hoarder_meets_its_quota_and_can_still_revoke,
+    a_group_that_runs_short_borrows_memory,
+    too_much_memory_is_refused,
+];
+
+fn limits() -> Result<Limits> {
+    Ok(system::vpes()?.into_iter().find(|vpe| vpe.id == process::id()).ok_or(Error::NotFound)?.limits)
+}
+
+fn a_program_reaches_only_what_it_was_granted() -> Result<()> {
+    assert_eq!(Name::granted("console").map(drop), Err(Error::NotGranted("console".into())));
+    assert_eq!(env::granted::<MemCap>("archive").map(drop), Err(Error::NotGranted("archive".into())));
+    let impostor = skerry::server::listen("pipes", |_| Err::<skerry::cap::Session, _>(Error::Unsupported));
+    assert_eq!(impostor, Err(Error::from(abi::Error::MissingRight).about("cannot serve `pipes`")));
+    assert_eq!(puppet::start(GroupId(system::topology().groups)).map(drop), Err(abi::Error::NoSuchGroup.into()));
+    Ok(())
+}
+
+fn a_hoarder_meets_its_quota_and_can_still_revoke() -> Result<()> {
+    let (memory, most) = (page(1)?, limits()?.capabilities as usize);
+    let mut hoard = Vec::with_capacity(most);
+    // The handles need heap, which cannot grow once the quota is spent.
+    drop(core::hint::black_box(Vec::<u8>::with_capacity(most * 128)));
+    let error = loop {
+        match memory.derive(0..1, Rights::READ) {
+            Ok(child) => hoard.push(child),
+            Err(error) => break error,
+        }
+    };
+    assert!(matches!(error, Error::System(abi::Error::CapabilityQuota | abi::Error::KernelFull)), "{error}");
+    assert!((1000..most).contains(&hoard.len()));
+    memory.revoke_children()?;
+    assert_eq!((first_byte(&hoard[0]), first_byte(&memory)), (Err(Error::REVOKED), Ok(1)));
+    puppet::start(group(0))?.allocate(1)
+}
+
+fn a_group_that_runs_short_borrows_memory() -> Result<()> {
+    let free = || -> Result<Vec<u64>> { Ok(system::kernels()?.iter().map(|kernel| kernel.free_memory_bytes).collect()) };
+    let (before, own) = (free()?, env::group().index());
+    let piece = before[own] / 4;
+    let pieces = [(); 4].map(|()| MemCap::allocate(piece));
+    if before.len() == 1 {
+        assert_eq!(pieces[3].as_ref().err(), Some(&abi::Error::OutOfMemory.into()));
+        return Ok(());
+    }
+
+    let borrowed = pieces.into_iter().last().ok_or(Error::NotFound)??;
+    borrowed.map(Rights::READ_WRITE)?.write(0, &[8])?;
+    assert_eq!(first_byte(&borrowed), Ok(8));
+    let lender = |now: &[u64]| (0..now.len()).find(|&group| group != own && now[group] + piece / 2 < before[group]);
+    assert!(lender(&free()?).is_some());
+    drop(borrowed);
+    // The lender hears of the revoke before it hears of the question.
+    assert_eq!(lender(&free()?), None);
+    Ok(())
+}
+
+fn too_much_memory_is_refused() -> Result<()> {
+    let share = system::kernels()?.iter().map(|kernel| kernel.memory_bytes).max().unwrap_or_default();
+    let quota = limits()?.memory_bytes;
+    let beyond_share = if share < quota { abi::Error::OutOfMemory } else { abi::Error::MemoryQuota };
+    for (bytes, error) in [(quota, abi::Error::MemoryQuota), (share, beyond_share), (u64::MAX, abi::Error::OutOfMemory)] {
+        assert_eq!(MemCap::allocate(bytes).map(drop), Err(error.into()));
+    }
+    assert!(Vec::<u8>::new().try_reserve(quota as usize).is_err());
+    page(0).map(drop)
+}

@@ -1,0 +1,75 @@
+//! Tests that run inside Skerry.
+//!
+//! `guest-tests [FILTER]` runs each test whose name contains the filter, in a process of its own.
+//! `guest-tests --crash panic|fault|overflow` shows a crash report.
+
+#![cfg_attr(guest, no_std, no_main)]
+
+extern crate alloc;
+
+mod capabilities;
+#[cfg(guest)]
+mod fabric;
+mod gates;
+mod limits;
+mod processes;
+mod protocols;
+mod puppet;
+
+use skerry::env;
+use skerry::prelude::*;
+use skerry::process::{Command, ExitCode};
+
+/// A test's name, and the test. It fails by returning an error or by panicking.
+type Test = (&'static str, fn() -> Result<()>);
+
+/// Lists a module's tests as `TESTS`.
+macro_rules! tests {
+    ($($name:ident),* $(,)?) => {
+        pub const TESTS: &[$crate::Test] = &[$((stringify!($name), $name)),*];
+    };
+}
+use tests;
+
+const SUITES: &[&[Test]] = &[
+    capabilities::TESTS,
+    #[cfg(guest)]
+    fabric::TESTS,
+    gates::TESTS,
+    limits::TESTS,
+    processes::TESTS,
+    protocols::TESTS,
+];
+
+/// This program again, with `args`.
+fn this_program(args: &[&str]) -> Command {
+    let mut command = Command::new("/bin/guest-tests");
+    command.args(args);
+    command
+}
+
+#[skerry::main]
+fn main() -> Result<ExitCode> {
+    let args: Vec<String> = env::args().skip(1).collect();
+    let mut tests = SUITES.iter().copied().flatten();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--puppet"] => puppet::run(),
+        ["--workshop"] => protocols::run(),
+        ["--child", ref rest @ ..] => processes::child(rest),
+        ["--crash", how] => puppet::crash(how).map(|()| ExitCode::FAILURE),
+        ["--only", name] => tests.find(|test| test.0 == name).ok_or(Error::NotFound)?.1().map(|()| ExitCode::SUCCESS),
+        [] => run(tests),
+        [filter] => run(tests.filter(|test| test.0.contains(filter))),
+        _ => Err(Error::other("usage: guest-tests [FILTER]")),
+    }
+}
+
+fn run<'a>(tests: impl Iterator<Item = &'a Test>) -> Result<ExitCode> {
+    let mut code = None;
+    for (name, _) in tests {
+        let passed = this_program(&["--only", name]).status()?.success();
+        println!("test {name} ... {}", if passed { "ok" } else { "FAILED" });
+        code = if passed { code.or(Some(ExitCode::SUCCESS)) } else { Some(ExitCode::FAILURE) };
+    }
+    code.ok_or_else(|| Error::other("no test has such a name"))
+}

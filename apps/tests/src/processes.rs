@@ -1,0 +1,136 @@
+//! Processes and pipes.
+
+use skerry::prelude::*;
+use skerry::process::{self, Command, ExitCode, ExitStatus};
+use skerry::system::{self, Activity};
+use skerry::time::{Duration, sleep};
+use skerry::{env, fs, io};
+
+use crate::puppet::{self, group, near_and_far};
+use crate::this_program;
+
+crate::tests![
+    a_process_gets_its_arguments_variables_and_group,
+    a_process_outlives_its_parent,
+    a_pipe_carries_bytes_in_order_and_ends,
+    a_writer_learns_that_its_reader_has_gone,
+    only_programs_can_be_run,
+    a_process_can_be_killed_by_its_id,
+    listings_say_whom_a_program_waits_on,
+    a_pe_is_reused_with_nothing_left_over,
+];
+
+/// The children's side of these tests.
+pub fn child(args: &[&str]) -> Result<ExitCode> {
+    match *args {
+        ["describe", ref rest @ ..] => print!("{} {:?} {} {:?}", env::group(), env::var("COLOUR"), rest.len(), rest.last()),
+        ["abandon"] => drop(this_program(&["--child", "copy"]).spawn()?),
+        ["copy"] => drop(io::copy(&mut io::stdin(), &mut io::stdout())?),
+        ["flood"] => loop {
+            println!("y");
+        },
+        _ => return Err(Error::InvalidInput),
+    }
+    Ok(ExitCode(3))
+}
+
+fn a_process_gets_its_arguments_variables_and_group() -> Result<()> {
+    for count in [1, 20_000] {
+        let mut command = this_program(&["--child", "describe"]);
+        let output = command.args((0..count).map(|n| format!("wörd {n}"))).env("COLOUR", "teal").group(group(1)).output()?;
+        let expected = format!("{} Some(\"teal\") {count} Some(\"wörd {}\")", group(1), count - 1);
+        assert_eq!((output.status, str::from_utf8(&output.stdout)), (ExitStatus::Exited(3), Ok(&*expected)));
+    }
+    assert_eq!(this_program(&[]).arg("x".repeat(2 << 20)).status(), Err(Error::ArgumentListTooLong));
+    Ok(())
+}
+
+fn a_process_outlives_its_parent() -> Result<()> {
+    let ((input, mut feed), (mut result, output)) = (io::pipe()?, io::pipe()?);
+    let status = this_program(&["--child", "abandon"]).stdin(input).stdout(output).status()?;
+    assert_eq!(status, ExitStatus::Exited(3));
+    feed.write_all(b"still here")?;
+    drop(feed);
+    let mut text = String::new();
+    result.read_to_string(&mut text)?;
+    assert_eq!(text, "still here");
+    Ok(())
+}
+
+fn a_pipe_carries_bytes_in_order_and_ends() -> Result<()> {
+    let ((input, mut feed), (mut result, output)) = (io::pipe()?, io::pipe()?);
+    let copier = this_program(&["--child", "copy"]).group(group(1)).stdin(input).stdout(output).spawn()?;
+    // More than one pipe holds, and less than both do.
+    let bytes: Vec<u8> = (0..100_000_u32).map(|n| (n % 253) as u8).collect();
+    bytes.chunks(1500).try_for_each(|chunk| feed.write_all(chunk))?;
+    drop(feed);
+    let (mut start, mut rest) = ([0; 7], Vec::new());
+    result.read_exact(&mut start)?;
+    result.read_to_end(&mut rest)?;
+    assert!([&start[..], &rest].concat() == bytes);
+    copier.wait().map(|status| assert_eq!(status, ExitStatus::Exited(3)))
+}
+
+fn a_writer_learns_that_its_reader_has_gone() -> Result<()> {
+    let (mut reader, writer) = io::pipe()?;
+    let flood = this_program(&["--child", "flood"]).stdout(writer).spawn()?;
+    reader.read_exact(&mut [0; 10])?;
+    drop(reader);
+    flood.wait().map(|status| assert_eq!(status, ExitStatus::Exited(141)))
+}
+
+fn only_programs_can_be_run() -> Result<()> {
+    let (path, program) = ("/tmp/not-a-program", fs::read("/bin/guest-tests")?);
+    for (contents, error) in [
+        (&b""[..], Error::NotExecutable),
+        (b"echo hello\n", Error::NotExecutable),
+        (&program[..100], Error::NotExecutable),
+        (&program[..8192], Error::other("the program's file is cut short")),
+    ] {
+        fs::write(path, contents)?;
+        assert_eq!(Command::new(path).status(), Err(error));
+    }
+    fs::remove_file(path)?;
+    assert_eq!(Command::new("no-such-program").status(), Err(Error::NotFound));
+    Ok(())
+}
+
+fn a_process_can_be_killed_by_its_id() -> Result<()> {
+    near_and_far(|puppet| {
+        process::kill(puppet.process.id())?;
+        assert_eq!(puppet.process.wait(), Ok(ExitStatus::Killed));
+        assert_eq!(process::kill(puppet.process.id()), Err(Error::NoSuchProcess));
+        Ok(())
+    })?;
+    let service = system::vpes()?.into_iter().find(|vpe| vpe.name.as_str() == "m3fs").ok_or(Error::NotFound)?;
+    assert_eq!(process::kill(service.id), Err(Error::NoSuchProcess));
+    Ok(())
+}
+
+fn listings_say_whom_a_program_waits_on() -> Result<()> {
+    let (client, server) = (puppet::start(group(1))?, puppet::start(group(2))?);
+    let _spinning = server.start().spin()?;
+    let _obtaining = client.start().obtain_from(&server)?;
+    let expected = (client.process.id(), Activity::WaitingOn(server.process.id().pe()));
+    for _ in 0..1000 {
+        if system::vpes()?.iter().any(|vpe| (vpe.id, vpe.activity) == expected) {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(5));
+    }
+    Err(Error::other("the client is never listed as waiting"))
+}
+
+fn a_pe_is_reused_with_nothing_left_over() -> Result<()> {
+    let first = puppet::start(group(1))?;
+    let (id, _unanswered) = (first.process.id(), first.start().ignore()?);
+    first.allocate(1)?;
+    let memory = first.memory()?;
+    first.process.kill()?;
+
+    let second = puppet::start(group(1))?;
+    assert!(second.process.id().pe() == id.pe() && second.process.id() != id);
+    second.allocate(2)?;
+    assert_eq!((first.peek(), puppet::first_byte(&memory)), (Err(Error::REVOKED), Err(Error::REVOKED)));
+    Ok(())
+}
