@@ -34,7 +34,11 @@ const BATCHES: usize = 21;
 
 /// The time of one call of `operation`. Only `prepare`, which makes its input, and dropping its
 /// output are left out.
-fn measure<I, O>(batch: u32, mut prepare: impl FnMut() -> Result<I>, mut operation: impl FnMut(&I) -> Result<O>) -> Result<Duration> {
+fn measure<I, O>(
+    batch: u32,
+    mut prepare: impl FnMut() -> Result<I>,
+    mut operation: impl FnMut(&I) -> Result<O>,
+) -> Result<Duration> {
     let mut times = Vec::new();
     for _ in 0..BATCHES {
         let inputs: Vec<I> = (0..batch).map(|_| prepare()).collect::<Result<_>>()?;
@@ -61,7 +65,9 @@ fn main() -> Result<()> {
     for name in names {
         let known = || BENCHMARKS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
         let found = BENCHMARKS.iter().find(|(other, _)| *other == name);
-        let (_, benchmark) = found.ok_or_else(|| Error::other(format_args!("no benchmark `{name}`; there are {}", known())))?;
+        let (_, benchmark) = found.ok_or_else(|| {
+            Error::other(format_args!("no benchmark `{name}`; there are {}", known()))
+        })?;
         println!("{name} {}", benchmark().map_err(|error| error.about(&name))?.as_nanos());
     }
     Ok(())

@@ -36,7 +36,8 @@ pub fn start(place: Place) -> Result<Worker<PeerClient>> {
 }
 
 pub fn run<T>() -> Result<T> {
-    let state = State { memory: MemCap::allocate(1)?, held: Vec::new(), gate: ReceiveGate::new(1, 64)? };
+    let state =
+        State { memory: MemCap::allocate(1)?, held: Vec::new(), gate: ReceiveGate::new(1, 64)? };
     process::serve_parent(PeerClient::serve(state)?)
 }
 

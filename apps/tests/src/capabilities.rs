@@ -80,7 +80,9 @@ fn a_revoke_ends_a_long_transfer() -> Result<()> {
 }
 
 fn a_revoke_follows_a_chain_through_every_group() -> Result<()> {
-    let chain: Vec<_> = (1..=system::topology().groups + 1).map(|distance| puppet::start(group(distance))).collect::<Result<_>>()?;
+    let chain: Vec<_> = (1..=system::topology().groups + 1)
+        .map(|distance| puppet::start(group(distance)))
+        .collect::<Result<_>>()?;
     let memory = page(42)?;
     chain[0].hold(&memory)?;
     chain.windows(2).try_for_each(|pair| pair[1].obtain_from(&pair[0]))?;
@@ -119,8 +121,14 @@ fn a_child_has_no_more_than_its_parent() -> Result<()> {
     assert_eq!(part.derive(1..3, Rights::READ).map(drop), out_of_range);
     assert_eq!(part.derive(0..1, Rights::READ_WRITE)?.write(0, &[9]), Err(MISSING_RIGHT));
     assert_eq!(part.map(Rights::READ).map(drop), Err(abi::Error::Unaligned.into()));
-    assert_eq!(memory.derive(0..PAGE_SIZE, Rights::READ)?.map(Rights::READ_WRITE).map(drop), Err(MISSING_RIGHT));
-    assert_eq!(memory.derive(0..PAGE_SIZE, Rights::WRITE)?.map(Rights::WRITE).map(drop), Err(MISSING_RIGHT));
+    assert_eq!(
+        memory.derive(0..PAGE_SIZE, Rights::READ)?.map(Rights::READ_WRITE).map(drop),
+        Err(MISSING_RIGHT)
+    );
+    assert_eq!(
+        memory.derive(0..PAGE_SIZE, Rights::WRITE)?.map(Rights::WRITE).map(drop),
+        Err(MISSING_RIGHT)
+    );
     Ok(())
 }
 
@@ -140,7 +148,10 @@ fn an_exit_revokes_what_the_program_handed_out() -> Result<()> {
         let memory = puppet.memory()?;
         assert_eq!(first_byte(&memory), Ok(4));
         puppet.process.kill()?;
-        assert_eq!((first_byte(&memory), puppet.peek()), (Err(Error::REVOKED), Err(Error::REVOKED)));
+        assert_eq!(
+            (first_byte(&memory), puppet.peek()),
+            (Err(Error::REVOKED), Err(Error::REVOKED))
+        );
         Ok(())
     })
 }
@@ -172,7 +183,10 @@ fn mappings_can_be_split_and_protected() -> Result<()> {
 
 fn exchanges_leave_nothing_behind() -> Result<()> {
     let census = || -> Result<Vec<_>> {
-        Ok(system::kernels()?.iter().map(|kernel| (kernel.capabilities, kernel.remote_children)).collect())
+        Ok(system::kernels()?
+            .iter()
+            .map(|kernel| (kernel.capabilities, kernel.remote_children))
+            .collect())
     };
     let puppet = puppet::start(group(1))?;
     let round = || -> Result<()> {
@@ -224,6 +238,10 @@ fn every_free_pe() -> Result<()> {
     }
     memory.revoke_children()?;
     assert!(puppets.iter().all(|puppet| puppet.peek() == Err(Error::REVOKED)));
-    eprintln!("{} VPEs on {} PEs obtained a capability and lost it", puppets.len(), system::topology().pes());
+    eprintln!(
+        "{} VPEs on {} PEs obtained a capability and lost it",
+        puppets.len(),
+        system::topology().pes()
+    );
     Ok(())
 }

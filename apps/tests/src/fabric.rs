@@ -99,7 +99,9 @@ fn a_spinning_program_starves_nobody() -> Result<()> {
     near_and_far(|spinner| {
         let _spinning = spinner.start().spin()?;
         sleep(Duration::from_millis(10));
-        near_and_far(|other| other.allocate(2).and_then(|()| other.peek()).map(|byte| assert_eq!(byte, 2)))?;
+        near_and_far(|other| {
+            other.allocate(2).and_then(|()| other.peek()).map(|byte| assert_eq!(byte, 2))
+        })?;
         spinner.process.kill()?;
         assert_eq!(spinner.process.wait(), Ok(ExitStatus::Killed));
         Ok(())
@@ -109,7 +111,11 @@ fn a_spinning_program_starves_nobody() -> Result<()> {
 fn privileged_commands_are_refused() -> Result<()> {
     let own = skerry::process::id().pe();
     let endpoint = Selector::SYSCALL;
-    for control in [Control::PowerOff { code: 9 }, Control::Stop { pe: PeId(0) }, Control::Invalidate { pe: own, endpoint }] {
+    for control in [
+        Control::PowerOff { code: 9 },
+        Control::Stop { pe: PeId(0) },
+        Control::Invalidate { pe: own, endpoint },
+    ] {
         assert_eq!(Port::open(Mailbox::Main).control(&control), Err(abi::Error::NotPrivileged));
     }
     page(0).map(drop)
@@ -119,11 +125,15 @@ fn bad_commands_and_system_calls_get_errors() -> Result<()> {
     let memory = page(0)?;
     let endpoint = memory.as_cap().selector();
     for buffer in [VirtAddr(0), FABRIC, DIRECT_MAP, VirtAddr(u64::MAX)] {
-        for command in [Command::Read { endpoint, offset: 0, buffer, len: 8 }, Command::Write { endpoint, offset: 0, buffer, len: 8 }] {
+        for command in [
+            Command::Read { endpoint, offset: 0, buffer, len: 8 },
+            Command::Write { endpoint, offset: 0, buffer, len: 8 },
+        ] {
             assert_eq!(probe::raw(command.to_registers()), Err(abi::Error::BadAddress));
         }
     }
-    let over_code = Command::Read { endpoint, offset: 0, buffer: VirtAddr(layout::IMAGE.start), len: 8 };
+    let over_code =
+        Command::Read { endpoint, offset: 0, buffer: VirtAddr(layout::IMAGE.start), len: 8 };
     assert_eq!(probe::raw(over_code.to_registers()), Err(abi::Error::BadAddress));
     assert_eq!(probe::raw([COMMAND_BASE + 1000, 0, 0, 0, 0]), Err(abi::Error::Malformed));
 
@@ -191,7 +201,10 @@ fn an_upcall_interrupts_waits_unless_it_is_masked() -> Result<()> {
     // A message from another group enters the upcall of a program that only computes.
     let (gate, sender) = (ReceiveGate::new(1, 1)?, puppet::start(group(1))?);
     let channel = gate.send_gate(Label(0), 1)?;
-    upcall::arm(Sources::of(skerry::wait::Waitable::source(&gate).ok_or(Error::InvalidData)?), Time::NEVER)?;
+    upcall::arm(
+        Sources::of(skerry::wait::Waitable::source(&gate).ok_or(Error::InvalidData)?),
+        Time::NEVER,
+    )?;
     let sending = sender.start().send(&channel, 5, 1)?;
     while probe::upcalls(Cause::ARRIVAL) == 0 {
         assert!(probe::spin_holding(7, 100_000));
@@ -206,7 +219,10 @@ fn a_made_up_upcall_frame_gains_nothing() -> Result<()> {
     memory.write(0, &[0xff; 4096])?;
     let mapping = memory.map(Rights::READ)?;
     for frame in [mapping.address(), FABRIC, VirtAddr(0)] {
-        assert_eq!(probe::raw(Command::Resume { frame }.to_registers()), Err(abi::Error::BadAddress));
+        assert_eq!(
+            probe::raw(Command::Resume { frame }.to_registers()),
+            Err(abi::Error::BadAddress)
+        );
     }
     let into_fabric = Command::SetUpcall { entry: FABRIC, stack: mapping.address() };
     assert_eq!(probe::raw(into_fabric.to_registers()), Err(abi::Error::BadAddress));
@@ -217,14 +233,20 @@ fn a_made_up_upcall_frame_gains_nothing() -> Result<()> {
 fn copies_are_exact_at_every_length_and_overlap() -> Result<()> {
     let pattern = |position: usize| (position % 251) as u8 + 1;
     let original: Vec<u8> = (0..1400).map(pattern).collect();
-    for len in (0..70).chain([127, 128, 129, 143, 144, 145, 255, 256, 257, 272, 600]).map(core::hint::black_box) {
+    for len in (0..70)
+        .chain([127, 128, 129, 143, 144, 145, 255, 256, 257, 272, 600])
+        .map(core::hint::black_box)
+    {
         for to in [0, 99, 100, 101, 115, 117, 700] {
             let (mut moved, mut filled) = (original.clone(), original.clone());
             moved.copy_within(100..100 + len, to);
             filled[to..to + len].fill(0);
             for position in 0..original.len() {
                 let inside = (to..to + len).contains(&position);
-                assert_eq!(moved[position], pattern(if inside { position - to + 100 } else { position }));
+                assert_eq!(
+                    moved[position],
+                    pattern(if inside { position - to + 100 } else { position })
+                );
                 assert_eq!(filled[position], if inside { 0 } else { pattern(position) });
             }
             assert_eq!(filled.cmp(&original).is_lt(), len > 0);

@@ -17,7 +17,8 @@ fn no_message_is_dropped_or_reordered() -> Result<()> {
     let gate = ReceiveGate::new(2, 1)?;
     let senders: Vec<_> = (0..3)
         .map(|distance| {
-            let (puppet, channel) = (puppet::start(group(distance))?, gate.send_gate(Label(distance.into()), 3)?);
+            let (puppet, channel) =
+                (puppet::start(group(distance))?, gate.send_gate(Label(distance.into()), 3)?);
             Ok((puppet.start().send(&channel, 0, 200)?, channel, puppet))
         })
         .collect::<Result<_>>()?;

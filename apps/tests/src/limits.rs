@@ -16,15 +16,26 @@ crate::tests![
 ];
 
 fn limits() -> Result<Limits> {
-    Ok(system::vpes()?.into_iter().find(|vpe| vpe.id == process::id()).ok_or(Error::NotFound)?.limits)
+    Ok(system::vpes()?
+        .into_iter()
+        .find(|vpe| vpe.id == process::id())
+        .ok_or(Error::NotFound)?
+        .limits)
 }
 
 fn a_program_reaches_only_what_it_was_granted() -> Result<()> {
     assert_eq!(Name::granted("console").map(drop), Err(Error::NotGranted("console".into())));
-    assert_eq!(env::granted::<MemCap>("archive").map(drop), Err(Error::NotGranted("archive".into())));
-    let impostor = skerry::server::listen("pipes", |_| Err::<skerry::cap::Session, _>(Error::Unsupported));
+    assert_eq!(
+        env::granted::<MemCap>("archive").map(drop),
+        Err(Error::NotGranted("archive".into()))
+    );
+    let impostor =
+        skerry::server::listen("pipes", |_| Err::<skerry::cap::Session, _>(Error::Unsupported));
     assert_eq!(impostor, Err(Error::from(abi::Error::MissingRight).about("cannot serve `pipes`")));
-    assert_eq!(puppet::start(GroupId(system::topology().groups)).map(drop), Err(abi::Error::NoSuchGroup.into()));
+    assert_eq!(
+        puppet::start(GroupId(system::topology().groups)).map(drop),
+        Err(abi::Error::NoSuchGroup.into())
+    );
     Ok(())
 }
 
@@ -39,7 +50,10 @@ fn a_hoarder_meets_its_quota_and_can_still_revoke() -> Result<()> {
             Err(error) => break error,
         }
     };
-    assert!(matches!(error, Error::System(abi::Error::CapabilityQuota | abi::Error::KernelFull)), "{error}");
+    assert!(
+        matches!(error, Error::System(abi::Error::CapabilityQuota | abi::Error::KernelFull)),
+        "{error}"
+    );
     assert!((1000..most).contains(&hoard.len()));
     memory.revoke_children()?;
     assert_eq!((first_byte(&hoard[0]), first_byte(&memory)), (Err(Error::REVOKED), Ok(1)));
@@ -47,7 +61,9 @@ fn a_hoarder_meets_its_quota_and_can_still_revoke() -> Result<()> {
 }
 
 fn a_group_that_runs_short_borrows_memory() -> Result<()> {
-    let free = || -> Result<Vec<u64>> { Ok(system::kernels()?.iter().map(|kernel| kernel.free_memory_bytes).collect()) };
+    let free = || -> Result<Vec<u64>> {
+        Ok(system::kernels()?.iter().map(|kernel| kernel.free_memory_bytes).collect())
+    };
     let (before, own) = (free()?, env::group().index());
     let piece = before[own] / 4;
     let pieces = [(); 4].map(|()| MemCap::allocate(piece));
@@ -59,7 +75,9 @@ fn a_group_that_runs_short_borrows_memory() -> Result<()> {
     let borrowed = pieces.into_iter().last().ok_or(Error::NotFound)??;
     borrowed.map(Rights::READ_WRITE)?.write(0, &[8])?;
     assert_eq!(first_byte(&borrowed), Ok(8));
-    let lender = |now: &[u64]| (0..now.len()).find(|&group| group != own && now[group] + piece / 2 < before[group]);
+    let lender = |now: &[u64]| {
+        (0..now.len()).find(|&group| group != own && now[group] + piece / 2 < before[group])
+    };
     assert!(lender(&free()?).is_some());
     drop(borrowed);
     // The lender hears of the revoke before it hears of the question.
@@ -68,10 +86,16 @@ fn a_group_that_runs_short_borrows_memory() -> Result<()> {
 }
 
 fn too_much_memory_is_refused() -> Result<()> {
-    let share = system::kernels()?.iter().map(|kernel| kernel.memory_bytes).max().unwrap_or_default();
+    let share =
+        system::kernels()?.iter().map(|kernel| kernel.memory_bytes).max().unwrap_or_default();
     let quota = limits()?.memory_bytes;
-    let beyond_share = if share < quota { abi::Error::OutOfMemory } else { abi::Error::MemoryQuota };
-    for (bytes, error) in [(quota, abi::Error::MemoryQuota), (share, beyond_share), (u64::MAX, abi::Error::OutOfMemory)] {
+    let beyond_share =
+        if share < quota { abi::Error::OutOfMemory } else { abi::Error::MemoryQuota };
+    for (bytes, error) in [
+        (quota, abi::Error::MemoryQuota),
+        (share, beyond_share),
+        (u64::MAX, abi::Error::OutOfMemory),
+    ] {
         assert_eq!(MemCap::allocate(bytes).map(drop), Err(error.into()));
     }
     assert!(Vec::<u8>::new().try_reserve(quota as usize).is_err());

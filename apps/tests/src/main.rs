@@ -57,7 +57,8 @@ fn main() -> Result<ExitCode> {
         ["--workshop"] => protocols::run(),
         ["--child", ref rest @ ..] => processes::child(rest),
         ["--crash", how] => puppet::crash(how).map(|()| ExitCode::FAILURE),
-        ["--only", name] => tests.find(|test| test.0 == name).ok_or(Error::NotFound)?.1().map(|()| ExitCode::SUCCESS),
+        ["--only", name] => tests.find(|test| test.0 == name).ok_or(Error::NotFound)?.1()
+            .map(|()| ExitCode::SUCCESS),
         [] => run(tests),
         [filter] => run(tests.filter(|test| test.0.contains(filter))),
         _ => Err(Error::other("usage: guest-tests [FILTER]")),

@@ -23,7 +23,9 @@ crate::tests![
 /// The children's side of these tests.
 pub fn child(args: &[&str]) -> Result<ExitCode> {
     match *args {
-        ["describe", ref rest @ ..] => print!("{} {:?} {} {:?}", env::group(), env::var("COLOUR"), rest.len(), rest.last()),
+        ["describe", ref rest @ ..] => {
+            print!("{} {:?} {} {:?}", env::group(), env::var("COLOUR"), rest.len(), rest.last())
+        }
         ["abandon"] => drop(this_program(&["--child", "copy"]).spawn()?),
         ["copy"] => drop(io::copy(&mut io::stdin(), &mut io::stdout())?),
         ["flood"] => loop {
@@ -37,11 +39,21 @@ pub fn child(args: &[&str]) -> Result<ExitCode> {
 fn a_process_gets_its_arguments_variables_and_group() -> Result<()> {
     for count in [1, 20_000] {
         let mut command = this_program(&["--child", "describe"]);
-        let output = command.args((0..count).map(|n| format!("wörd {n}"))).env("COLOUR", "teal").group(group(1)).output()?;
+        let output = command
+            .args((0..count).map(|n| format!("wörd {n}")))
+            .env("COLOUR", "teal")
+            .group(group(1))
+            .output()?;
         let expected = format!("{} Some(\"teal\") {count} Some(\"wörd {}\")", group(1), count - 1);
-        assert_eq!((output.status, str::from_utf8(&output.stdout)), (ExitStatus::Exited(3), Ok(&*expected)));
+        assert_eq!(
+            (output.status, str::from_utf8(&output.stdout)),
+            (ExitStatus::Exited(3), Ok(&*expected))
+        );
     }
-    assert_eq!(this_program(&[]).arg("x".repeat(2 << 20)).status(), Err(Error::ArgumentListTooLong));
+    assert_eq!(
+        this_program(&[]).arg("x".repeat(2 << 20)).status(),
+        Err(Error::ArgumentListTooLong)
+    );
     Ok(())
 }
 
@@ -59,7 +71,8 @@ fn a_process_outlives_its_parent() -> Result<()> {
 
 fn a_pipe_carries_bytes_in_order_and_ends() -> Result<()> {
     let ((input, mut feed), (mut result, output)) = (io::pipe()?, io::pipe()?);
-    let copier = this_program(&["--child", "copy"]).group(group(1)).stdin(input).stdout(output).spawn()?;
+    let copier =
+        this_program(&["--child", "copy"]).group(group(1)).stdin(input).stdout(output).spawn()?;
     // More than one pipe holds, and less than both do.
     let bytes: Vec<u8> = (0..100_000_u32).map(|n| (n % 253) as u8).collect();
     bytes.chunks(1500).try_for_each(|chunk| feed.write_all(chunk))?;
@@ -102,7 +115,10 @@ fn a_process_can_be_killed_by_its_id() -> Result<()> {
         assert_eq!(process::kill(puppet.process.id()), Err(Error::NoSuchProcess));
         Ok(())
     })?;
-    let service = system::vpes()?.into_iter().find(|vpe| vpe.name.as_str() == "m3fs").ok_or(Error::NotFound)?;
+    let service = system::vpes()?
+        .into_iter()
+        .find(|vpe| vpe.name.as_str() == "m3fs")
+        .ok_or(Error::NotFound)?;
     assert_eq!(process::kill(service.id), Err(Error::NoSuchProcess));
     Ok(())
 }
@@ -131,6 +147,9 @@ fn a_pe_is_reused_with_nothing_left_over() -> Result<()> {
     let second = puppet::start(group(1))?;
     assert!(second.process.id().pe() == id.pe() && second.process.id() != id);
     second.allocate(2)?;
-    assert_eq!((first.peek(), puppet::first_byte(&memory)), (Err(Error::REVOKED), Err(Error::REVOKED)));
+    assert_eq!(
+        (first.peek(), puppet::first_byte(&memory)),
+        (Err(Error::REVOKED), Err(Error::REVOKED))
+    );
     Ok(())
 }

@@ -114,7 +114,9 @@ pub fn run<T>() -> Result<T> {
 
 /// Runs `test` against a workshop in the test's own group, then against one in another.
 fn with_workshops(test: impl Fn(Worker<WorkshopClient>) -> Result<()>) -> Result<()> {
-    [0, 1].into_iter().try_for_each(|distance| test(crate::this_program(&["--workshop"]).group(group(distance)).spawn_worker()?))
+    [0, 1].into_iter().try_for_each(|distance| {
+        test(crate::this_program(&["--workshop"]).group(group(distance)).spawn_worker()?)
+    })
 }
 
 /// A server hears of a closed session a moment after the client has closed it.
@@ -178,8 +180,15 @@ fn an_object_goes_with_its_last_session() -> Result<()> {
         eventually(|| shop.objects() == Ok(1));
 
         let confined = shop.branch()?.session().lend()?;
-        assert_eq!(confined.duplicate().map(drop), Err(Error::REVOKED), "it went with the session that it was lent from");
-        assert_eq!(shop.session().lend()?.duplicate().map(drop), Err(abi::Error::MissingRight.into()));
+        assert_eq!(
+            confined.duplicate().map(drop),
+            Err(Error::REVOKED),
+            "it went with the session that it was lent from"
+        );
+        assert_eq!(
+            shop.session().lend()?.duplicate().map(drop),
+            Err(abi::Error::MissingRight.into())
+        );
         Ok(())
     })
 }
@@ -199,11 +208,18 @@ fn misfits_are_refused() -> Result<()> {
 
 fn a_silent_server_times_out_or_fails_by_dying() -> Result<()> {
     puppet::near_and_far(|server| {
-        let impatient = |session: &Session| Ok::<_, Error>(PuppetClient::from(session.duplicate()?.with_timeout(Some(Duration::from_millis(10)))));
+        let impatient = |session: &Session| {
+            Ok::<_, Error>(PuppetClient::from(
+                session.duplicate()?.with_timeout(Some(Duration::from_millis(10))),
+            ))
+        };
         // More often than there are call slots.
         for _ in 0..10 {
             assert_eq!(impatient(server.session())?.ignore(), Err(Error::TIMED_OUT));
-            assert_eq!(impatient(server.session())?.ignore_obtain().map(drop), Err(Error::TIMED_OUT));
+            assert_eq!(
+                impatient(server.session())?.ignore_obtain().map(drop),
+                Err(Error::TIMED_OUT)
+            );
         }
         let waiting = server.start().ignore()?;
         server.process.kill()?;

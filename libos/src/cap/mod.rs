@@ -206,26 +206,6 @@ impl Capability for Cap {
     }
 }
 
-/// Lets a capability be an argument or a result.
-macro_rules! movable {
-    ($name:ident) => {
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                $crate::rpc::serialize_cap($crate::cap::Capability::as_cap(self), serializer)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                $crate::rpc::deserialize_cap(deserializer)
-            }
-        }
-    };
-}
-use movable;
-
-movable!(Cap);
-
 /// Makes a type with a field `cap`, and defaults for the others, a capability of one kind.
 macro_rules! capability {
     ($name:ident: $kind:ident $(, $field:ident)*) => {
@@ -246,7 +226,17 @@ macro_rules! capability {
             }
         }
 
-        $crate::cap::movable!($name);
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                $crate::rpc::serialize_cap(&self.cap, serializer)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::rpc::deserialize_cap(deserializer)
+            }
+        }
     };
 }
 use capability;

@@ -5,12 +5,14 @@
 
 mod command;
 mod protocol;
+mod worker;
 
 use alloc::rc::Rc;
 
 pub use command::{Command, Output};
 #[doc(hidden)]
 pub use protocol::*;
+pub use worker::{Worker, serve_parent};
 
 pub use crate::abi::VpeId;
 pub use crate::abi::syscall::ExitStatus;

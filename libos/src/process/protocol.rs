@@ -1,16 +1,14 @@
 //! The spawner's protocol.
 
 use alloc::string::String;
-use alloc::string::String;
 use alloc::vec;
-use alloc::vec::Vec;
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
 use super::{ExitStatus, VpeId};
 use crate::abi::{layout, wire};
-use crate::cap::{Cap, MemCap, Session};
+use crate::cap::{MemCap, Session};
 use crate::io::{Bytes, Wiring};
 use crate::runtime::Invocation;
 use crate::{Error, MAX_MESSAGE_BYTES, Result, protocol};
@@ -39,8 +37,6 @@ pub struct Launch {
     pub image: Session,
     pub stdio: [(Wiring, Option<Session>); 3],
     pub invocation: Packed,
-    /// Capabilities that stay lent, by label.
-    pub grants: Vec<(String, Cap)>,
     /// By label. These are not duplicated, as the parent may serve them itself.
     pub lent: Vec<(String, Session)>,
     /// Whether the process ends when the parent's session with it closes.

@@ -4,8 +4,8 @@ use alloc::rc::Rc;
 use core::cell::Cell;
 use core::ops::Deref;
 
-use super::{Child, Command, ExitCode, exit};
-use crate::cap::Session;
+use super::{Child, Command};
+use crate::cap::{Capability, Session};
 use crate::server::{self, Event};
 use crate::time::Instant;
 use crate::{Error, Result, env, protocol};
@@ -43,26 +43,24 @@ impl<C> Deref for Worker<C> {
     }
 }
 
-impl<C> Drop for Worker<C> {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
-}
-
 impl Command {
     /// Starts a program that calls [`serve_parent`], and waits until it has. This program serves
     /// its own clients meanwhile.
     pub fn spawn_worker<C: From<Session>>(&self) -> Result<Worker<C>> {
         let greeting = Rc::new(Cell::new(None));
         let parent = ParentClient::serve(Greeter(greeting.clone()))?;
-        let process = self.clone().grant(PARENT, parent.session()).spawn()?;
+        let process =
+            self.clone().lend(PARENT, parent.session().share()).kill_on_drop(true).spawn()?;
         let ended = process.start_wait()?;
         loop {
             let event = server::wait(&[&ended], None)?;
             match greeting.take() {
                 Some(session) => return Ok(Worker { client: session.into(), process }),
                 None if event == Event::Ready(0) => {
-                    return Err(Error::other(format_args!("the worker {} before it served", ended.wait()?)));
+                    return Err(Error::other(format_args!(
+                        "the worker {} before it served",
+                        ended.wait()?
+                    )));
                 }
                 None => {}
             }
@@ -71,14 +69,9 @@ impl Command {
 }
 
 /// Hands `session` to the parent, which started this program with [`Command::spawn_worker`], and
-/// serves requests. The program exits when the last copy of the session has gone.
+/// serves requests until the parent ends it.
 pub fn serve_parent<T>(session: impl Into<Session>) -> Result<T> {
     let session = session.into();
-    // The parent lets go of the way back as soon as it has the session, perhaps before it replies.
-    match ParentClient::from(env::granted::<Session>(PARENT)?).hello(&session) {
-        Ok(()) | Err(Error::REVOKED) => {}
-        Err(error) => return Err(error),
-    }
-    server::run_while_open(&session)?;
-    exit(ExitCode::SUCCESS)
+    ParentClient::from(env::granted::<Session>(PARENT)?).hello(&session)?;
+    server::run()
 }

@@ -5,7 +5,6 @@ use super::{request, sessions, with};
 use crate::abi::dtu::{Arrival, Header, Mailbox, Source, Sources};
 use crate::abi::syscall::{self, Answer, Direction, ExitStatus, Notice, Syscall};
 use crate::abi::{self, Rights, Selector, Time, VpeId};
-use crate::cap::Session;
 use crate::rpc::{Buffer, LISTEN_SLOT};
 use crate::sys::Port;
 use crate::time::Instant;
@@ -31,16 +30,6 @@ pub fn run<T>() -> Result<T> {
     loop {
         wait(&[], None)?;
     }
-}
-
-/// Serves requests until no client has a copy of `session`, which this program serves.
-pub(crate) fn run_while_open(session: &Session) -> Result<()> {
-    with(|server| server.watched.set(session.cap.served().get()));
-    sessions::keep(None, session.cap.share());
-    while !session.cap.is_revoked() {
-        wait(&[], None)?;
-    }
-    Ok(())
 }
 
 /// Makes [`wait`] return no later than `time`. It is for methods that leave work for the loop.
@@ -103,9 +92,6 @@ pub fn wait(things: &[&dyn Waitable], deadline: Option<Instant>) -> Result<Event
                 } => Outgoing::Answer(request::accept(exchange, origin, kind)),
                 Notice::Closed(label) => {
                     sessions::close(label);
-                    if with(|server| server.watched.get()) == Some(label) {
-                        return Ok(Event::Timeout);
-                    }
                     Outgoing::None
                 }
                 Notice::Exited(vpe, status) => return Ok(Event::Exited(vpe, status)),

@@ -37,7 +37,6 @@ use alloc::rc::Rc;
 use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell, RefCell};
 
-pub(crate) use events::run_while_open;
 pub use events::{Event, run, wait, wake_at};
 pub use reply::{Reply, defer};
 #[doc(hidden)]
@@ -48,7 +47,7 @@ pub(crate) use sessions::{close, collect, offer};
 
 use crate::abi::object::{Kind, Object};
 use crate::abi::syscall::Syscall;
-use crate::abi::{Badge, Label, NameId, Selector, Time};
+use crate::abi::{Badge, NameId, Selector, Time};
 use crate::cap::{Cap, Capability, Name, ReceiveGate, SendCap, Session};
 use crate::{Error, MAX_MESSAGE_BYTES, Result, context, env};
 
@@ -86,8 +85,6 @@ pub(crate) struct Server {
     /// Whether the kernel holds a call that it will answer with a notice.
     listening: Cell<bool>,
     alarm: Cell<Time>,
-    /// The session whose closing ends the loop.
-    watched: Cell<Option<Label>>,
 }
 
 impl Server {
@@ -101,7 +98,6 @@ impl Server {
             attached: Cell::new(None),
             listening: Cell::new(false),
             alarm: Cell::new(Time::NEVER),
-            watched: Cell::new(None),
         }
     }
 
