@@ -22,6 +22,7 @@ extern crate self as skerry;
 
 pub mod cap;
 mod context;
+pub mod device;
 pub mod env;
 mod error;
 pub mod fs;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Bytes;
+pub use crate::abi::console::TerminalSize;
 use crate::{Result, protocol};
 
 /// The most that one [`Stream`] call moves.
@@ -27,12 +28,6 @@ pub trait Terminal: Stream {
     fn size(&mut self) -> Result<TerminalSize>;
     /// Returns at the next Ctrl-C outside raw mode.
     fn interrupted(&mut self) -> Result<()>;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TerminalSize {
-    pub columns: u16,
-    pub rows: u16,
 }
 
 /// One of the three standard streams.

@@ -9,6 +9,8 @@ use skerry::loader::{self, Loader};
 use skerry::prelude::*;
 use skerry::{env, nvm, sys};
 
+use crate::pci::Bus;
+
 /// The labels of init's own capabilities.
 pub const ARCHIVE: &str = "archive";
 pub const REGISTERS: &str = "registers";
@@ -19,6 +21,7 @@ pub struct Grants {
     archive: MemCap,
     /// A copy of the encoded system description, for the spawners.
     description: MemCap,
+    bus: Bus,
 }
 
 impl Grants {
@@ -26,7 +29,8 @@ impl Grants {
         let encoded = sys::startup();
         let description = MemCap::allocate(encoded.len() as u64)?;
         description.write(0, encoded)?;
-        Ok(Self { archive: env::granted(ARCHIVE)?, description })
+        let bus = Bus::new(env::granted(REGISTERS)?, env::granted(INTERRUPTS)?);
+        Ok(Self { archive: env::granted(ARCHIVE)?, description, bus })
     }
 
     /// The pages of the archive that hold a program's file.
@@ -61,6 +65,9 @@ impl Grants {
         for region in &program.regions {
             let part = Narrowing::part(region.span, Rights::READ_WRITE | Rights::PASS);
             loader.grant(nvm::label(&region.name), &env::granted::<Cap>(NVM)?, part)?;
+        }
+        if let Some(device) = &program.device {
+            self.bus.take(device)?.grant(loader)?;
         }
         if let Some(service) = program.console {
             connect_console(loader, service, badge)?;

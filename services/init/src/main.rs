@@ -6,6 +6,7 @@
 extern crate alloc;
 
 mod grants;
+mod pci;
 
 use skerry::abi::boot::init_caps;
 use skerry::abi::log::SYSTEM_FAILURE;

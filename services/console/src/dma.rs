@@ -1,0 +1,202 @@
+//! The DMA glue: what `virtio-drivers` needs to know about memory, and the two queues' buffers.
+//!
+//! The device sees only the DMA memory that init granted. That and the BARs stay mapped for as
+//! long as the program runs, so pointers into them never dangle.
+
+#![expect(unsafe_code, reason = "the device reads and writes memory behind the compiler's back")]
+
+use alloc::vec::Vec;
+use core::mem;
+use core::ptr::{self, NonNull};
+
+use skerry::abi::{PAGE_SIZE, Span};
+use skerry::cap::{Capability, MemCap, Rights};
+use skerry::device::{Device, Registers};
+use skerry::{Error, Result};
+use spin::Mutex;
+use virtio_drivers::queue::VirtQueue;
+use virtio_drivers::transport::Transport;
+use virtio_drivers::transport::pci::PciTransport;
+use virtio_drivers::transport::pci::bus::{ConfigurationAccess, DeviceFunction, PciRoot};
+use virtio_drivers::{BufferDirection, Hal, PhysAddr};
+
+/// Each queue has one buffer in flight at most.
+type Queue = VirtQueue<Memory, 2>;
+
+/// The crate reaches memory through functions without a `self`, so this state is global.
+static MEMORY: Mutex<Memory> = Mutex::new(Memory { windows: Vec::new(), unused: Span::new(0, 0) });
+
+struct Memory {
+    windows: Vec<Window>,
+    /// The physical addresses of the DMA memory that has not been handed out.
+    unused: Span,
+}
+
+/// Physical addresses, and where they are mapped.
+struct Window {
+    physical: Span,
+    address: u64,
+}
+
+impl Memory {
+    fn map(&mut self, memory: &MemCap) -> Result<Span> {
+        let (physical, mapping) = (memory.region()?.span, memory.map(Rights::READ_WRITE)?);
+        self.windows.push(Window { physical, address: mapping.address().0 });
+        mem::forget((mapping, memory.share()));
+        Ok(physical)
+    }
+
+    fn pointer(&self, physical: Span) -> Option<NonNull<u8>> {
+        self.windows.iter().find_map(|window| {
+            let offset = physical.start.checked_sub(window.physical.start)?;
+            window.physical.narrow(Span::new(offset, physical.len)).ok()?;
+            NonNull::new(ptr::with_exposed_provenance_mut((window.address + offset) as usize))
+        })
+    }
+
+    /// Whole pages that have never been handed out.
+    fn allocate(&mut self, bytes: usize) -> Option<(PhysAddr, NonNull<[u8]>)> {
+        let len = (bytes as u64).next_multiple_of(PAGE_SIZE);
+        let pages = self.unused.narrow(Span::new(0, len)).ok()?;
+        self.unused = Span::new(pages.end(), self.unused.len - len);
+        let start = self.pointer(pages)?;
+        // SAFETY: The pages are mapped and writable, and nothing else refers to them yet.
+        unsafe { start.write_bytes(0, len as usize) };
+        Some((pages.start, NonNull::slice_from_raw_parts(start, bytes)))
+    }
+}
+
+// SAFETY: `allocate` gives zeroed, page-aligned memory once only, and `pointer` gives only
+// addresses inside mappings that are never dropped.
+unsafe impl Hal for Memory {
+    fn dma_alloc(pages: usize, _: BufferDirection) -> (PhysAddr, NonNull<u8>) {
+        // The crate takes address 0 for a failure.
+        let allocated = MEMORY.lock().allocate(pages * PAGE_SIZE as usize);
+        allocated.map_or((0, NonNull::dangling()), |(physical, bytes)| (physical, bytes.cast()))
+    }
+
+    unsafe fn dma_dealloc(_: PhysAddr, _: NonNull<u8>, _: usize) -> i32 {
+        0
+    }
+
+    unsafe fn mmio_phys_to_virt(start: PhysAddr, bytes: usize) -> NonNull<u8> {
+        let pointer = MEMORY.lock().pointer(Span::new(start, bytes as u64));
+        pointer.expect("the crate has checked that it is inside a BAR")
+    }
+
+    unsafe fn share(buffer: NonNull<[u8]>, _: BufferDirection) -> PhysAddr {
+        let physical = MEMORY.lock().windows.iter().find_map(|window| {
+            let offset = (buffer.addr().get() as u64).checked_sub(window.address)?;
+            (offset < window.physical.len).then(|| window.physical.start + offset)
+        });
+        physical.expect("the queues' buffers are in DMA memory")
+    }
+
+    unsafe fn unshare(_: PhysAddr, _: NonNull<[u8]>, _: BufferDirection) {}
+}
+
+/// A bus on which every function is the one that this program was granted.
+#[derive(Clone, Copy)]
+struct OneFunction<'a>(&'a Registers);
+
+impl ConfigurationAccess for OneFunction<'_> {
+    fn read_word(&self, _: DeviceFunction, offset: u8) -> u32 {
+        // All ones is how PCI says that a device has gone.
+        self.0.read_u32(offset.into()).unwrap_or(u32::MAX)
+    }
+
+    fn write_word(&mut self, _: DeviceFunction, offset: u8, word: u32) {
+        let _ = self.0.write_u32(offset.into(), word);
+    }
+
+    unsafe fn unsafe_clone(&self) -> Self {
+        *self
+    }
+}
+
+/// Maps the device's memory and finds its virtio registers.
+pub fn transport(device: &Device) -> Result<PciTransport> {
+    let mut memory = MEMORY.lock();
+    if !memory.windows.is_empty() {
+        return Err(Error::other("the device is in use"));
+    }
+    memory.unused = memory.map(&device.dma)?;
+    device.bars.iter().flatten().try_for_each(|bar| memory.map(&bar.0).map(drop))?;
+    drop(memory);
+    let any = DeviceFunction { bus: 0, device: 0, function: 0 };
+    let mut bus = PciRoot::new(OneFunction(&device.config));
+    PciTransport::new::<Memory, _>(&mut bus, any).map_err(Error::other)
+}
+
+/// A queue, and its one buffer.
+fn queue(transport: &mut PciTransport, index: u16, bytes: usize) -> Result<(Queue, NonNull<[u8]>)> {
+    let queue = Queue::new(transport, index, false, false).map_err(Error::other)?;
+    let buffer = MEMORY.lock().allocate(bytes);
+    Ok((queue, buffer.ok_or_else(|| Error::other("the device's `dma` is too small"))?.1))
+}
+
+/// The queue on which the device takes bytes.
+pub struct Transmitter {
+    queue: Queue,
+    buffer: &'static mut [u8],
+}
+
+impl Transmitter {
+    pub fn new(transport: &mut PciTransport, index: u16, bytes: usize) -> Result<Self> {
+        let (mut queue, mut buffer) = queue(transport, index, bytes)?;
+        // QEMU takes a buffer while it is being notified, so an interrupt would tell nothing.
+        queue.set_dev_notify(false);
+        // SAFETY: This is the only pointer to the buffer, which the device only reads.
+        Ok(Self { queue, buffer: unsafe { buffer.as_mut() } })
+    }
+
+    /// Returns when the device has taken `bytes`.
+    pub fn send(&mut self, transport: &mut PciTransport, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.chunks(self.buffer.len()) {
+            let buffer = &mut self.buffer[..piece.len()];
+            buffer.copy_from_slice(piece);
+            self.queue.add_notify_wait_pop(&[buffer], &mut [], transport).map_err(Error::other)?;
+        }
+        Ok(())
+    }
+}
+
+/// The queue on which the device gives bytes.
+pub struct Receiver {
+    queue: Queue,
+    index: u16,
+    /// The device's for as long as there is a `token`.
+    buffer: NonNull<[u8]>,
+    token: Option<u16>,
+}
+
+impl Receiver {
+    pub fn new(transport: &mut PciTransport, index: u16, bytes: usize) -> Result<Self> {
+        let (queue, buffer) = queue(transport, index, bytes)?;
+        Ok(Self { queue, index, buffer, token: None })
+    }
+
+    /// Shows `consume` what has arrived, if anything has, and leaves the buffer with the device.
+    pub fn poll(
+        &mut self,
+        transport: &mut PciTransport,
+        consume: impl FnOnce(&[u8]),
+    ) -> Result<()> {
+        if let Some(token) = self.token.take_if(|_| self.queue.can_pop()) {
+            // SAFETY: The device has finished with the buffer, which is the one that was added
+            // under `token`, and no other reference to it exists.
+            let (len, bytes) = unsafe {
+                let len = self.queue.pop_used(token, &[], &mut [self.buffer.as_mut()]);
+                (len.map_err(Error::other)?, self.buffer.as_ref())
+            };
+            consume(bytes.get(..len as usize).ok_or(Error::InvalidData)?);
+        }
+        if self.token.is_none() {
+            // SAFETY: The buffer is mapped for good, and is not touched again until it is popped.
+            let token = unsafe { self.queue.add(&[], &mut [self.buffer.as_mut()]) };
+            self.token = Some(token.map_err(Error::other)?);
+            transport.notify(self.index);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! The console service: the launcher's standard streams, served from a virtio console.
+
+#![cfg_attr(guest, no_std, no_main)]
+
+extern crate alloc;
+
+mod dma;
+mod port;
+mod switchboard;
+
+use alloc::rc::Rc;
+use core::cell::RefCell;
+
+use skerry::abi::console::ToHost;
+use skerry::device::Device;
+use skerry::io::{
+    Bytes, Channel, Console, ConsoleClient, Stream, Terminal, TerminalClient, TerminalSize,
+};
+use skerry::prelude::*;
+use skerry::serde::Serialize;
+use skerry::server::{self, Reply};
+use skerry::wait;
+
+use crate::port::Port;
+use crate::switchboard::Switchboard;
+
+#[skerry::main]
+fn main() -> Result<()> {
+    let (port, interrupt) = Port::open(Device::claim()?)?;
+    let mut switchboard = Switchboard::new(port);
+    // Nobody is served until it is known whether a person is there.
+    switchboard.poll()?;
+    while !switchboard.is_greeted() {
+        wait::any(&[&interrupt], None)?;
+        switchboard.poll()?;
+    }
+
+    let shared = Shared(Rc::new(RefCell::new(switchboard)));
+    let for_clients = shared.clone();
+    server::listen("console", move |_| ConsoleClient::serve(for_clients.clone()))?;
+    loop {
+        server::wait(&[&interrupt], None)?;
+        shared.0.borrow_mut().poll()?;
+    }
+}
+
+#[derive(Clone)]
+struct Shared(Rc<RefCell<Switchboard>>);
+
+impl Shared {
+    /// Leaves the request in hand for the switchboard to answer, now or later.
+    fn defer<T: Serialize>(
+        &self,
+        hand_over: impl FnOnce(&mut Switchboard, Reply<T>) -> Result<()>,
+    ) -> Result<T> {
+        server::defer(|reply| {
+            if let Err(error) = hand_over(&mut self.0.borrow_mut(), reply) {
+                log!("the device failed: {error}");
+            }
+        })
+    }
+}
+
+impl Console for Shared {
+    fn open(&mut self, channel: Channel) -> Result<TerminalClient> {
+        TerminalClient::serve(StandardStream { shared: self.clone(), channel })
+    }
+}
+
+struct StandardStream {
+    shared: Shared,
+    channel: Channel,
+}
+
+impl Stream for StandardStream {
+    fn read(&mut self, most: u32) -> Result<Bytes> {
+        match self.channel {
+            Channel::Output | Channel::Error => Err(Error::Unsupported),
+            Channel::Input if most == 0 => Ok(Bytes::new()),
+            Channel::Input => self.shared.defer(|board, reply| board.read(most as usize, reply)),
+        }
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<u32> {
+        let frame = match self.channel {
+            Channel::Input => return Err(Error::Unsupported),
+            Channel::Output => ToHost::Output,
+            Channel::Error => ToHost::Error,
+        };
+        self.shared.defer(|board, reply| board.write(frame, bytes, reply))
+    }
+}
+
+impl Terminal for StandardStream {
+    fn is_interactive(&mut self) -> Result<bool> {
+        Ok(self.size().is_ok())
+    }
+
+    fn set_raw(&mut self, raw: bool) -> Result<()> {
+        self.shared.0.borrow_mut().set_raw(raw)
+    }
+
+    fn size(&mut self) -> Result<TerminalSize> {
+        self.shared.0.borrow().terminal().ok_or(Error::Unsupported)
+    }
+
+    fn interrupted(&mut self) -> Result<()> {
+        self.shared.defer(Switchboard::watch)
+    }
+}

@@ -1,0 +1,135 @@
+//! The console's state: what has come from the launcher, and the clients that wait.
+
+use alloc::collections::VecDeque;
+
+use skerry::abi::console::{MAX_CHUNK_BYTES, ToGuest, ToHost};
+use skerry::io::{Bytes, MAX_STREAM_BYTES, TerminalSize};
+use skerry::prelude::*;
+use skerry::server::Reply;
+use skerry_console::input::Input;
+use skerry_console::link::{Inbound, Outbound};
+
+use crate::port::Port;
+
+const _: () = assert!(MAX_STREAM_BYTES <= MAX_CHUNK_BYTES);
+
+pub struct Switchboard {
+    port: Port,
+    inbound: Inbound,
+    /// A writer hears how many of its bytes were taken once they have left the machine.
+    outbound: Outbound<(Reply<u32>, u32)>,
+    /// Whether the launcher has said what kind of input there is.
+    greeted: bool,
+    terminal: Option<TerminalSize>,
+    input: Input,
+    /// Each with the most bytes that it takes.
+    readers: VecDeque<(Reply<Bytes>, usize)>,
+    /// Waiting for Ctrl-C.
+    watchers: Vec<Reply<()>>,
+}
+
+impl Switchboard {
+    pub fn new(port: Port) -> Self {
+        Self {
+            port,
+            inbound: Inbound::default(),
+            outbound: Outbound::default(),
+            greeted: false,
+            terminal: None,
+            input: Input::new(false),
+            readers: VecDeque::new(),
+            watchers: Vec::new(),
+        }
+    }
+
+    pub fn is_greeted(&self) -> bool {
+        self.greeted
+    }
+
+    pub fn terminal(&self) -> Option<TerminalSize> {
+        self.terminal
+    }
+
+    /// Acts on what the device has received.
+    pub fn poll(&mut self) -> Result<()> {
+        self.port.receive(|bytes| self.inbound.extend(bytes))?;
+        while let Some(frame) = self.inbound.frame() {
+            match frame? {
+                ToGuest::Terminal(terminal) => {
+                    if !core::mem::replace(&mut self.greeted, true) {
+                        self.input = Input::new(terminal.is_some());
+                    }
+                    self.terminal = terminal;
+                }
+                ToGuest::Input(bytes) => self.input.receive(bytes),
+                ToGuest::EndOfInput => self.input.end(),
+                ToGuest::Taken => self.outbound.confirm(),
+            }
+        }
+        self.advance()
+    }
+
+    pub fn read(&mut self, most: usize, reader: Reply<Bytes>) -> Result<()> {
+        self.readers.retain(|(reader, _)| reader.is_wanted());
+        self.readers.push_back((reader, most.min(MAX_STREAM_BYTES)));
+        self.advance()
+    }
+
+    /// `frame` is [`ToHost::Output`] or [`ToHost::Error`].
+    pub fn write<'a>(
+        &mut self,
+        frame: fn(&'a [u8]) -> ToHost<'a>,
+        bytes: &'a [u8],
+        writer: Reply<u32>,
+    ) -> Result<()> {
+        let taken = &bytes[..bytes.len().min(MAX_CHUNK_BYTES)];
+        self.outbound.push(frame(taken), Some((writer, taken.len() as u32)));
+        self.transmit()
+    }
+
+    pub fn watch(&mut self, watcher: Reply<()>) -> Result<()> {
+        self.watchers.push(watcher);
+        self.advance()
+    }
+
+    pub fn set_raw(&mut self, raw: bool) -> Result<()> {
+        self.input.set_raw(raw);
+        self.advance()
+    }
+
+    /// Does whatever a change to the input has made possible.
+    fn advance(&mut self) -> Result<()> {
+        // A Ctrl-C that nobody waits for yet is kept, since the shell may be about to.
+        self.watchers.retain(Reply::is_wanted);
+        if !self.watchers.is_empty() && self.input.take_interrupt() {
+            self.watchers.drain(..).for_each(|watcher| _ = watcher.send(Ok(())));
+        }
+        while let Some(&(_, most)) = self.readers.front() {
+            let deliver = |bytes: &[u8]| {
+                let reader = self.readers.pop_front().filter(|(reader, _)| reader.is_wanted());
+                reader.is_some_and(|(reader, _)| reader.send(Ok(Bytes::from(bytes))).is_ok())
+            };
+            if !self.input.offer(most, deliver) {
+                break;
+            }
+        }
+        for echo in self.input.take_echo().chunks(MAX_CHUNK_BYTES) {
+            self.outbound.push(ToHost::Output(echo), None);
+        }
+        if let Some(bytes) = self.input.ask() {
+            self.outbound.push(ToHost::Want(bytes), None);
+        }
+        self.transmit()
+    }
+
+    fn transmit(&mut self) -> Result<()> {
+        while let Some((frame, writer)) = self.outbound.pop() {
+            self.port.send(&frame)?;
+            if let Some((writer, taken)) = writer {
+                // A writer that has gone misses nothing.
+                let _ = writer.send(Ok(taken));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Finds the devices of the system description on PCI bus 0, and cuts out what their drivers get.
+//!
+//! init places the BARs itself. Firmware may put them out of its reach, above DRAM, or two on one
+//! page, and a driver must get no other device's registers.
+
+use core::ops::Range;
+
+use skerry::abi::boot::REGISTERS;
+use skerry::abi::object::Narrowing;
+use skerry::abi::{PAGE_SIZE, Span, system};
+use skerry::cap::{Cap, Interrupt, MemCap, Rights};
+use skerry::device::{BARS, Device, Registers};
+use skerry::prelude::*;
+
+const FUNCTIONS_ON_A_BUS: u64 = 256;
+/// Where BARs go, in [`REGISTERS`]: above ECAM, and below what firmware uses.
+const BAR_SPACE: Range<u64> = 0x1000_0000..0x3000_0000;
+
+const COMMAND: u64 = 0x04;
+const DECODE_MEMORY: u16 = 1 << 1;
+const MASTER_BUS: u16 = 1 << 2;
+const FIRST_BAR: u64 = 0x10;
+const BAR_IS_PORTS: u32 = 1;
+const BAR_IS_64_BIT: u32 = 1 << 2;
+const BAR_FLAGS: u32 = 0xf;
+
+pub struct Bus {
+    registers: MemCap,
+    interrupts: Cap,
+    /// By function. They are kept for good, so that a device that is still busy after its driver
+    /// has ended writes to nobody else's memory.
+    taken: Vec<(u64, Device)>,
+    free_bar_space: Range<u64>,
+}
+
+impl Bus {
+    /// Takes init's root capabilities for all registers and all interrupt lines.
+    pub fn new(registers: MemCap, interrupts: Cap) -> Self {
+        Self { registers, interrupts, taken: Vec::new(), free_bar_space: BAR_SPACE }
+    }
+
+    /// Prepares the first function with the wanted ids that has not been taken.
+    pub fn take(&mut self, wanted: &system::Device) -> Result<&Device> {
+        let function = self.find(wanted)?;
+        let config = self.cut(function * PAGE_SIZE, PAGE_SIZE)?;
+        config.write_u16(COMMAND, 0)?;
+        let bars = self.place_bars(&config)?;
+        config.write_u16(COMMAND, DECODE_MEMORY | MASTER_BUS)?;
+
+        let line = Narrowing::part(Span::new(self.taken.len() as u64, 1), Rights::all());
+        let interrupt = Interrupt::from_cap(self.interrupts.derive(line)?)?;
+        let dma = MemCap::allocate(wanted.dma_bytes).map_err(|error| error.about("DMA memory"))?;
+        Ok(&self.taken.push_mut((function, Device { config, bars, interrupt, dma })).1)
+    }
+
+    fn find(&self, &system::Device { vendor, device, .. }: &system::Device) -> Result<u64> {
+        for function in 0..FUNCTIONS_ON_A_BUS {
+            let mut ids = [0; 4];
+            self.registers.read(function * PAGE_SIZE, &mut ids)?;
+            let is_free = self.taken.iter().all(|&(taken, _)| taken != function);
+            if is_free && ids == [vendor, device].map(u16::to_le_bytes).as_flattened() {
+                return Ok(function);
+            }
+        }
+        Err(Error::other(format_args!("there is no free PCI device {vendor:04x}:{device:04x}")))
+    }
+
+    fn place_bars(&mut self, config: &Registers) -> Result<[Option<Registers>; BARS]> {
+        let mut bars = [const { None }; BARS];
+        let mut places = (FIRST_BAR..).step_by(4).zip(&mut bars);
+        while let Some((register, bar)) = places.next() {
+            // The address bits that a BAR refuses to set give its size.
+            config.write_u32(register, u32::MAX)?;
+            let settable = config.read_u32(register)?;
+            if settable == 0 || settable & BAR_IS_PORTS != 0 {
+                continue;
+            }
+            let bytes = (u64::from(!(settable & !BAR_FLAGS)) + 1).max(PAGE_SIZE);
+            let start = (REGISTERS.start + self.free_bar_space.start).next_multiple_of(bytes);
+            let offset = start - REGISTERS.start;
+            if offset + bytes > self.free_bar_space.end {
+                return Err(Error::other("the device has more registers than there is room for"));
+            }
+            self.free_bar_space.start = offset + bytes;
+            config.write_u32(register, start as u32)?;
+            if settable & BAR_IS_64_BIT != 0
+                && let Some((upper_half, _)) = places.next()
+            {
+                config.write_u32(upper_half, 0)?;
+            }
+            *bar = Some(self.cut(offset, bytes)?);
+        }
+        Ok(bars)
+    }
+
+    fn cut(&self, offset: u64, bytes: u64) -> Result<Registers> {
+        self.registers.derive(offset..offset + bytes, Rights::READ_WRITE).map(Registers)
+    }
+}
