@@ -1,5 +1,10 @@
 //! Repository tasks, run as `cargo xtask TASK`.
 
+mod bench;
+mod driver;
+mod scenarios;
+mod test;
+
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -10,10 +15,16 @@ use clap::Parser;
 enum Task {
     #[command(flatten)]
     Skerry(skerry_cli::Command),
+    /// Check format and lints, then run the host tests, the guest tests and the scenarios
+    Test(test::Options),
+    /// Measure instructions and wall time per operation
+    Bench(bench::Options),
 }
 
 fn main() -> ExitCode {
     skerry_cli::conclude(match Task::parse() {
         Task::Skerry(command) => command.execute(),
+        Task::Test(options) => test::run(&options),
+        Task::Bench(options) => bench::run(&options),
     })
 }

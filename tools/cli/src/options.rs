@@ -40,6 +40,10 @@ pub struct RunOptions {
     #[arg(long, short)]
     pub(crate) yes: bool,
 
+    /// Print QEMU's command line as it starts
+    #[arg(long, short)]
+    pub(crate) verbose: bool,
+
     #[command(flatten, next_help_heading = "Machine (overrides the system's [machine])")]
     pub(crate) shape: ShapeRequest,
 

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::description::{Catalog, Description};
 use crate::image::{self, Addition};
@@ -17,8 +17,6 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let catalog: Catalog = workspace
         .programs()
         .flat_map(|binary| binary.names().map(|name| (name, binary.name.as_str())))
-        // Until every package of the default system exists.
-        .chain(["console", "m3fs", "spawner", "pipes", "sh"].map(|name| (name, name)))
         .collect();
     for name in &options.with {
         let advice = || suggest(name, catalog.keys().copied());
@@ -36,15 +34,14 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let guests =
         workspace.guests(|name| plan.starts(name) || options.with.iter().any(|with| with == name));
     guests.build()?;
-    let fabric = guests.with_role(Role::Fabric).next().context("the workspace has no fabric")?;
+    let fabric = guests.file(Role::Fabric)?;
     let programs = guests.binaries.iter().map(|binary| binary.file.clone());
-    let symbols = Symbols::new(workspace.root(), &fabric.file, programs.collect());
+    let symbols = Symbols::new(workspace.root(), fabric, programs.collect());
     let shape = plan.shape;
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
     let image = image::build(plan, &guests, &additions, state.as_ref().map(|it| it.devices))?;
 
-    let launch =
-        Launch { options, shape, fabric: &fabric.file, image: image.path(), state: state.as_ref() };
+    let launch = Launch { options, shape, fabric, image: image.path(), state: state.as_ref() };
     let ending = machine::run(&launch, symbols)?;
     state.map(State::close).transpose()?;
     Ok(ending.report())

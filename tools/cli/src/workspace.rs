@@ -44,7 +44,7 @@ pub(crate) struct GuestManifest {
     optional: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Role {
     Fabric,
@@ -148,21 +148,22 @@ impl Binary {
 impl Guests<'_> {
     /// Builds what changed. Cargo shows its progress only if a person is watching.
     pub fn build(&self) -> Result<()> {
-        for mut command in self.cargo("build") {
+        for (name, mut command) in self.cargo("build") {
             if !io::stderr().is_terminal() {
                 command.arg("--quiet");
             }
             let status = command.status().context("cannot run cargo")?;
-            ensure!(status.success(), "the guests did not build");
+            ensure!(status.success(), "{name} did not build");
         }
         Ok(())
     }
 
-    /// The commands that apply a cargo subcommand, such as `clippy`, to these guests.
+    /// The commands that apply a cargo subcommand, such as `clippy`, to these guests, each with
+    /// what it covers.
     ///
     /// The fabric has its own, since its flags differ and it must not share features with
     /// programs. Packages are named one by one, since `--workspace` would turn on `std` features.
-    pub fn cargo(&self, subcommand: &str) -> Vec<Command> {
+    pub fn cargo(&self, subcommand: &str) -> Vec<(&'static str, Command)> {
         let (fabric, ring_3): (Vec<&Binary>, _) =
             self.binaries.iter().partition(|binary| binary.role() == Role::Fabric);
         let image_base = format!("-Clink-arg=--image-base={:#x}", layout::IMAGE.start);
@@ -173,18 +174,27 @@ impl Guests<'_> {
             "-Clink-arg=-zseparate-loadable-segments",
             "-Clink-arg=-znorelro",
         ];
-        [(fabric, &["-Ccode-model=kernel"][..]), (ring_3, &ring_3_flags)]
-            .into_iter()
-            .filter(|(binaries, _)| !binaries.is_empty())
-            .map(|(binaries, flags)| {
-                let mut command = self.workspace.cargo();
-                command.args([subcommand, "--profile", PROFILE, "--target", TARGET]);
-                command.args(binaries.iter().flat_map(|binary| ["--package", &binary.package]));
-                // This variable overrides every other source of flags, an inherited RUSTFLAGS too.
-                command.env("CARGO_ENCODED_RUSTFLAGS", [BARE_METAL, flags].concat().join("\x1f"));
-                command
-            })
-            .collect()
+        [
+            ("the fabric", fabric, &["-Ccode-model=kernel"][..]),
+            ("the kernel and programs", ring_3, &ring_3_flags),
+        ]
+        .into_iter()
+        .filter(|(_, binaries, _)| !binaries.is_empty())
+        .map(|(name, binaries, flags)| {
+            let mut command = self.workspace.cargo();
+            command.args([subcommand, "--profile", PROFILE, "--target", TARGET]);
+            command.args(binaries.iter().flat_map(|binary| ["--package", &binary.package]));
+            // This variable overrides every other source of flags, an inherited RUSTFLAGS too.
+            command.env("CARGO_ENCODED_RUSTFLAGS", [BARE_METAL, flags].concat().join("\x1f"));
+            (name, command)
+        })
+        .collect()
+    }
+
+    /// The built file of the fabric, the kernel or init.
+    pub(crate) fn file(&self, role: Role) -> Result<&Path> {
+        let binary = self.with_role(role).next();
+        Ok(&binary.with_context(|| format!("the workspace has no {role:?} package"))?.file)
     }
 
     pub(crate) fn with_role(&self, role: Role) -> impl Iterator<Item = &Binary> {

@@ -127,8 +127,7 @@ impl Plan {
     ) -> Result<System> {
         let locate =
             |Planned { program, binary }| Ok(Program { image: locate(&binary)?, ..program });
-        // Until every package of the default system exists, a missing one is left out.
-        let programs = self.programs.into_iter().map(locate).filter_map(Result::<_>::ok).collect();
+        let programs = self.programs.into_iter().map(locate).collect::<Result<_>>()?;
         Ok(System {
             topology: self.shape.topology,
             boot_unix_nanos,

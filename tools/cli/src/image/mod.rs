@@ -50,15 +50,9 @@ pub fn build(
         plan.into_system(boot_unix_nanos, |binary| archive.file(&format!("/bin/{binary}")))?;
 
     let mut front = vec![0; PAGE_SIZE as usize];
-    let absent = BootProgram { entry: VirtAddr(0), segments: [None; _] };
-    let kernel = match guests.with_role(Role::Kernel).next() {
-        Some(kernel) => lay_out(&mut front, &Executable::read(&kernel.file)?, None)?,
-        None => absent,
-    };
-    let init = match guests.with_role(Role::Init).next() {
-        Some(init) => lay_out(&mut front, &Executable::read(&init.file)?, Some(stack(&system)?))?,
-        None => absent,
-    };
+    let kernel = lay_out(&mut front, &Executable::read(guests.file(Role::Kernel)?)?, None)?;
+    let init = Executable::read(guests.file(Role::Init)?)?;
+    let init = lay_out(&mut front, &init, Some(stack(&system)?))?;
     let place = Span::new(front.len() as u64, archive.len);
     shape.check_room_for(Size(place.end()))?;
     let header = BootHeader {

@@ -18,6 +18,7 @@ use super::Launch;
 use super::guardian::Guardian;
 use crate::options::Accelerator;
 use crate::state::State;
+use crate::tell;
 
 pub const QEMU: &str = "qemu-system-x86_64";
 
@@ -47,7 +48,11 @@ impl Qemu {
         // QEMU drops console output that its socket cannot take, so a whole window must fit.
         sockopt::set_socket_send_buffer_size(&guest_console, 4 * WINDOW_FRAMES * MAX_CHUNK_BYTES)?;
         let (log, guest_log) = UnixStream::pair()?;
-        let process = command(launch)
+        let mut command = command(launch);
+        if launch.options.verbose {
+            tell(format_args!("skerry: starting {command:?}"));
+        }
+        let process = command
             .process_group(guardian.process_group())
             .stdin(OwnedFd::from(guest_console))
             .stdout(OwnedFd::from(guest_log))

@@ -1,0 +1,69 @@
+//! `--add`: the host's files, read across groups.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use anyhow::{Result, bail, ensure};
+use sha2::{Digest, Sha256};
+
+use super::fixtures::{Folder, noise};
+use super::kernels::column;
+use crate::driver::Run;
+
+scenarios![a_real_folder_matches_the_host, files_land_where_they_are_sent];
+
+fn a_real_folder_matches_the_host() -> Result<()> {
+    const SMALL_FILES: usize = 3000;
+    let odd = [("top/large", 100 << 20), ("top/empty", 0), ("with spaces/Ünïcödé 文件.txt", 4097)];
+    let small = (0..SMALL_FILES).map(|n| (format!("folder {}/{n}", n % 7), n % 10 * n));
+    let files = small.chain(odd.map(|(name, len)| (name.to_owned(), len)));
+
+    let folder = Folder::new()?;
+    let mut expected = BTreeSet::new();
+    for (seed, (name, len)) in (0..).zip(files) {
+        let content = noise(seed, len);
+        expected.insert(format!("{:x}  /in/{name}", Sha256::digest(&content)));
+        folder.file(&name, content)?;
+    }
+
+    // The first, short round opens the sessions that last, so that only files make a difference.
+    let line = "on 3 sha256sum /in/*/empty >&2; kernels; echo =; \
+                on 3 sha256sum /in/*/*; echo =; sleep 0.2; kernels";
+    let add = format!("{}:/in", folder.path().display());
+    let outcome = Run::line(line).option("--add", add).finish()?.exits(0)?;
+    let text = outcome.text();
+    let [before, sums, after] = text.split("=\n").collect::<Vec<_>>()[..] else {
+        bail!("expected three parts\n{outcome}");
+    };
+
+    let sums: BTreeSet<_> = sums.lines().map(str::to_owned).collect();
+    let differing: Vec<_> = sums.symmetric_difference(&expected).take(10).collect();
+    ensure!(differing.is_empty(), "the host and the guest disagree on {differing:#?}");
+
+    let spanning = |tables| Ok::<u64, anyhow::Error>(column(tables, "SPANNING")?.iter().sum());
+    let not_empty = SMALL_FILES as u64 * 9 / 10;
+    ensure!(spanning(after)? >= spanning(before)? + not_empty, "too few spanned:\n{before}{after}");
+    for held in ["CAPS", "REMOTE CHILDREN"] {
+        ensure!(column(before, held)? == column(after, held)?, "{held} stayed:\n{before}{after}");
+    }
+    Ok(())
+}
+
+fn files_land_where_they_are_sent() -> Result<()> {
+    let folder = Folder::new()?;
+    let file = folder.file("a:b, c", "1\n")?.display().to_string();
+    let tree = folder.path().join("tree");
+    folder.script("tree/deep/script", "echo 2")?;
+    symlink("deep/script", tree.join("link"))?;
+    fs::create_dir(tree.join("hollow"))?;
+
+    let line = "cat '/host/a:b, c' /x/y '/z/a:b, c'; /host/tree/link; ls /host/tree";
+    Run::line(line)
+        .option("--add", &file)
+        .option("--add", format!("{file}:/x/y"))
+        .option("--add", format!("{file}:/z/"))
+        .option("--add", tree.join("deep/.."))
+        .finish()?
+        .gives("1\n1\n1\n2\ndeep\nhollow\nlink\n")
+}

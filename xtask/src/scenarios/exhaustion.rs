@@ -1,0 +1,44 @@
+//! Running out of something gives a message that names it, and the system carries on.
+
+use anyhow::Result;
+
+use super::fixtures::{Folder, noise};
+use crate::driver::Run;
+
+scenarios![out_of_pes, out_of_memory, out_of_file_space, a_service_that_cannot_start];
+
+fn out_of_pes() -> Result<()> {
+    // The group's kernel and its spawner leave six.
+    let line = "for n in 1 2 3 4 5 6; do on 3 sleep 1000 & done; on 3 true; on 2 echo elsewhere";
+    let outcome = Run::line(line).options("--pes 8").finish()?;
+    outcome.exits(0)?.prints("elsewhere\n")?.says(&["no free PE"]).map(drop)
+}
+
+fn out_of_memory() -> Result<()> {
+    let folder = Folder::new()?;
+    let system = folder.system(&[(r#"memory = "1G""#, r#"memory = "8M""#)])?;
+    let line = "sh -c 'x=0123456789; while true; do x=$x$x; done' || echo survived";
+    let outcome = Run::line(line).option("--system", system).finish()?;
+    outcome.exits(0)?.prints("survived\n")?.says(&["memory"]).map(drop)
+}
+
+fn out_of_file_space() -> Result<()> {
+    let folder = Folder::new()?;
+    let add = format!("{}:/piece", folder.file("piece", noise(3, 4 << 20))?.display());
+    let line =
+        "while cat /piece >> /tmp/big; do :; done; rm /tmp/big; cp /piece /tmp/new && echo room";
+    let outcome = Run::line(line).options("--mem 128M").option("--add", add).finish()?;
+    outcome.exits(0)?.prints("room\n")?.says(&["no space left"]).map(drop)
+}
+
+fn a_service_that_cannot_start() -> Result<()> {
+    for (old, new, phrase) in [
+        ("1af4:1043", "1af4:1044", "no free PCI device 1af4:1044"),
+        (r#"dma = "64K""#, r#"dma = "32K""#, "`dma` is too small"),
+    ] {
+        let folder = Folder::new()?;
+        let outcome = Run::shell().option("--system", folder.system(&[(old, new)])?).finish()?;
+        outcome.exits(125)?.says(&["console", phrase])?;
+    }
+    Ok(())
+}

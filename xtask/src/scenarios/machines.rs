@@ -1,0 +1,79 @@
+//! Machines of every size, and systems other than the default.
+
+use anyhow::{Context, Result, ensure};
+
+use super::fixtures::Folder;
+use super::kernels::column;
+use crate::driver::Run;
+
+scenarios![
+    one_kernel,
+    four_kernels,
+    sixty_four_kernels,
+    every_free_pe_of_640,
+    memory_above_4_gib,
+    a_client_gets_its_own_groups_m3fs_or_a_remote_one,
+    the_example_in_the_docs_boots,
+];
+
+fn boots_on_any_number_of_vcpus(kernels: usize) -> Result<()> {
+    let last = kernels - 1;
+    let line = format!("demo > /tmp/demo && echo far | on {last} cat && on {last} kernels");
+    for cpus in [1, 2, 4] {
+        let run = Run::line(&line).options(&format!("--kernels {kernels} --cpus {cpus}"));
+        let outcome = run.finish()?.exits(0)?.is_quiet()?;
+        let groups = column(&outcome.text(), "PES")?.len();
+        ensure!(
+            outcome.text().starts_with("far\n") && groups == kernels,
+            "{cpus} vCPUs\n{outcome}"
+        );
+    }
+    Ok(())
+}
+
+fn one_kernel() -> Result<()> {
+    boots_on_any_number_of_vcpus(1)
+}
+
+fn four_kernels() -> Result<()> {
+    boots_on_any_number_of_vcpus(4)
+}
+
+fn sixty_four_kernels() -> Result<()> {
+    boots_on_any_number_of_vcpus(64)
+}
+
+fn every_free_pe_of_640() -> Result<()> {
+    let run = Run::line("kernels && guest-tests every_free_pe");
+    let outcome =
+        run.options("--with guest-tests --kernels 20 --pes 32 --cpus 2").finish()?.exits(0)?;
+    let pes: u64 = column(&outcome.text(), "PES")?.iter().sum();
+    ensure!(pes == 640 && outcome.text().contains("every_free_pe ... ok"), "{outcome}");
+    Ok(())
+}
+
+fn memory_above_4_gib() -> Result<()> {
+    let outcome = Run::line("on 3 kernels").options("--mem 9G").finish()?.exits(0)?;
+    ensure!(outcome.text().matches("2.2 GiB").count() == 4, "expected a quarter each\n{outcome}");
+    Ok(())
+}
+
+/// Instances share nothing, so a file tells which one a client has.
+fn a_client_gets_its_own_groups_m3fs_or_a_remote_one() -> Result<()> {
+    let folder = Folder::new()?;
+    let system =
+        folder.system(&[("[program.m3fs]\ngroup = 0", "[program.m3fs]\ngroup = [0, 2]")])?;
+    let line = "on 0 touch /tmp/zero; on 2 touch /tmp/two; for g in 0 2 3; do on $g ls /tmp; done";
+    let outcome = Run::line(line).option("--system", system).finish()?.exits(0)?;
+    let expected = ["zero\ntwo\nzero\n", "zero\ntwo\ntwo\n"];
+    ensure!(expected.contains(&&*outcome.text()), "expected one of {expected:?}\n{outcome}");
+    Ok(())
+}
+
+fn the_example_in_the_docs_boots() -> Result<()> {
+    let page = include_str!("../../../docs/system-file.md");
+    let example = page.split("```").find_map(|block| block.strip_prefix("toml"));
+    let folder = Folder::new()?;
+    let system = folder.file("my.toml", example.context("the page has no example")?)?;
+    Run::shell().option("--system", system).finish()?.gives("hello from group 1\n")
+}

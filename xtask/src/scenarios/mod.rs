@@ -1,0 +1,56 @@
+//! End-to-end scenarios: what a user sees on the command line.
+//!
+//! A scenario is a function that drives [`Run`](crate::driver::Run) and fails with an error. Each
+//! family is a file that lists its functions in `scenarios!`, and is itself listed in [`all`].
+//! Scenarios run side by side, so they share no files and assert nothing about time.
+
+/// Declares a family's `SCENARIOS`.
+macro_rules! scenarios {
+    ($($(#[$only:meta])* $function:ident),* $(,)?) => {
+        pub const SCENARIOS: &[super::Scenario] = &[$($(#[$only])* super::Scenario {
+            path: concat!(module_path!(), "::", stringify!($function)),
+            run: $function,
+        }),*];
+    };
+}
+
+mod add;
+mod crashes;
+mod endings;
+mod exhaustion;
+mod fixtures;
+mod interactive;
+mod kernels;
+mod machines;
+mod refusals;
+mod setup;
+mod streams;
+
+pub struct Scenario {
+    path: &'static str,
+    pub run: fn() -> anyhow::Result<()>,
+}
+
+impl Scenario {
+    /// `FAMILY::FUNCTION`.
+    pub fn name(&self) -> &'static str {
+        self.path.trim_start_matches(concat!(module_path!(), "::"))
+    }
+}
+
+/// The slowest families come first, so that the last to finish are short.
+pub fn all() -> impl Iterator<Item = &'static Scenario> {
+    [
+        add::SCENARIOS,
+        machines::SCENARIOS,
+        exhaustion::SCENARIOS,
+        streams::SCENARIOS,
+        interactive::SCENARIOS,
+        crashes::SCENARIOS,
+        endings::SCENARIOS,
+        setup::SCENARIOS,
+        refusals::SCENARIOS,
+    ]
+    .into_iter()
+    .flatten()
+}

@@ -1,0 +1,122 @@
+//! `cargo xtask test`: every check that the project has, ending in one line of counts.
+
+mod tally;
+
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Mutex;
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use skerry_cli::Workspace;
+
+use self::tally::Tally;
+use crate::driver::{self, Run};
+use crate::scenarios;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only this stage
+    stage: Option<Stage>,
+
+    /// Run only the tests whose name contains this
+    filter: Option<String>,
+
+    /// Install QEMU without asking, if it is missing
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    /// rustfmt, and clippy for the host and the guests
+    Lint,
+    /// cargo test
+    Host,
+    /// guest-tests, in one boot
+    Guest,
+    /// The command line, end to end
+    Scenarios,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    driver::prepare();
+    let workspace = Workspace::find()?;
+    let stages = Stage::value_variants().iter().copied();
+    let stages: Vec<_> = stages.filter(|&it| options.stage.is_none_or(|only| only == it)).collect();
+    let boots = |stage: &Stage| matches!(stage, Stage::Guest | Stage::Scenarios);
+    if stages.iter().any(boots) {
+        skerry_cli::ensure_qemu(options.yes)?;
+    }
+
+    let filter = options.filter.as_deref().unwrap_or_default();
+    let mut tally = Tally::default();
+    for stage in stages {
+        println!("\n== {stage:?}");
+        let started = Instant::now();
+        let built = if boots(&stage) { workspace.guests(|_| true).build() } else { Ok(()) };
+        let ran = built.and_then(|()| match stage {
+            Stage::Lint => lint(&workspace, &mut tally),
+            Stage::Host => host(&workspace, filter, &mut tally),
+            Stage::Guest => guest(filter, &mut tally),
+            Stage::Scenarios => run_scenarios(filter, &mut tally),
+        });
+        if ran.is_err() {
+            tally.record(&format!("{stage:?}"), started.elapsed(), ran);
+        }
+        println!("== {stage:?} took {:.0?}", started.elapsed());
+    }
+    Ok(tally.conclude())
+}
+
+fn lint(workspace: &Workspace, tally: &mut Tally) -> Result<()> {
+    let mut check = |name: &str, command: &mut Command| {
+        let started = Instant::now();
+        let result = command.status().map_err(Into::into).and_then(|status| {
+            ensure!(status.success(), "{command:?} failed");
+            Ok(())
+        });
+        tally.record(name, started.elapsed(), result);
+    };
+    let strictly = ["--quiet", "--", "--deny=warnings"];
+    check("rustfmt", workspace.cargo().args(["fmt", "--all", "--check"]));
+    let everything = ["clippy", "--workspace", "--all-targets"];
+    check("clippy for the host", workspace.cargo().args(everything).args(strictly));
+    for (name, mut command) in workspace.guests(|_| true).cargo("clippy") {
+        check(&format!("clippy for {name}"), command.args(strictly));
+    }
+    Ok(())
+}
+
+fn host(workspace: &Workspace, filter: &str, tally: &mut Tally) -> Result<()> {
+    let mut cargo = workspace.cargo();
+    cargo.args(["test", "--workspace", "--no-fail-fast", "--quiet"]);
+    tally.follow("cargo test", cargo.args(["--", "--format=pretty", filter]))
+}
+
+fn guest(filter: &str, tally: &mut Tally) -> Result<()> {
+    let line = match filter {
+        "" => "guest-tests".into(),
+        filter => format!("guest-tests '{}'", filter.replace('\'', r"'\''")),
+    };
+    let mut command = Run::line(&line).options("--with guest-tests").into_command();
+    tally.follow("guest-tests", command.stdin(Stdio::null()).stderr(Stdio::inherit()))
+}
+
+/// One at a time on each of the host's cores, up to a number of machines that fits in memory.
+fn run_scenarios(filter: &str, tally: &mut Tally) -> Result<()> {
+    const MAX_MACHINES: usize = 4;
+    let waiting = Mutex::new(scenarios::all().filter(|scenario| scenario.name().contains(filter)));
+    let tally = Mutex::new(tally);
+    let work = || {
+        while let Some(scenario) = { waiting.lock().unwrap().next() } {
+            let started = Instant::now();
+            let result = (scenario.run)();
+            tally.lock().unwrap().record(scenario.name(), started.elapsed(), result);
+        }
+    };
+    let workers = thread::available_parallelism()?.get().min(MAX_MACHINES);
+    thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
+    Ok(())
+}
