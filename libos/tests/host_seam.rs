@@ -22,7 +22,9 @@ impl TinyKernel {
     fn syscall(&self, call: Syscall) -> abi::Result<Reply> {
         let mut table = self.0.borrow_mut();
         match call {
-            Syscall::Allocate { into, bytes } => _ = table.insert(into, (vec![0; bytes as usize], false)),
+            Syscall::Allocate { into, bytes } => {
+                _ = table.insert(into, (vec![0; bytes as usize], false))
+            }
             Syscall::Activate { cap } => table.get_mut(&cap).ok_or(abi::Error::Revoked)?.1 = true,
             Syscall::Revoke { cap, .. } => _ = table.remove(&cap),
             other => panic!("unexpected {other:?}"),
@@ -31,21 +33,45 @@ impl TinyKernel {
     }
 
     /// Moves one byte, as a DTU may move fewer than it is asked to.
-    fn access(&self, endpoint: Selector, offset: u64, access: impl FnOnce(&mut u8)) -> abi::Result<usize> {
+    fn access(
+        &self,
+        endpoint: Selector,
+        offset: u64,
+        access: impl FnOnce(&mut u8),
+    ) -> abi::Result<usize> {
         let mut table = self.0.borrow_mut();
-        let Some((bytes, true)) = table.get_mut(&endpoint) else { return Err(abi::Error::Inactive) };
+        let Some((bytes, true)) = table.get_mut(&endpoint) else {
+            return Err(abi::Error::Inactive);
+        };
         access(&mut bytes[offset as usize]);
         Ok(1)
     }
 }
 
 impl Host for TinyKernel {
-    fn execute(&mut self, command: Command, outbox: &[u8], inbox: &mut dyn FnMut(Header, &[u8])) -> abi::Result<u64> {
-        let Command::Call { endpoint: Selector::SYSCALL, slot, .. } = command else { panic!("unexpected {command:?}") };
+    fn execute(
+        &mut self,
+        command: Command,
+        outbox: &[u8],
+        inbox: &mut dyn FnMut(Header, &[u8]),
+    ) -> abi::Result<u64> {
+        let Command::Call { endpoint: Selector::SYSCALL, slot, .. } = command else {
+            panic!("unexpected {command:?}")
+        };
         let mut reply = [0; 8];
         let len = wire::encode(&self.syscall(wire::decode(outbox)?), &mut reply)?;
         let (source, arrival) = (Source::call(slot), Arrival::Reply);
-        inbox(Header { label: Label(0), ticket: Ticket(0), len: len as u16, sender: PeId(0), source, arrival }, &reply[..len]);
+        inbox(
+            Header {
+                label: Label(0),
+                ticket: Ticket(0),
+                len: len as u16,
+                sender: PeId(0),
+                source,
+                arrival,
+            },
+            &reply[..len],
+        );
         Ok(0)
     }
 

@@ -20,7 +20,11 @@ use skerry::prelude::*;
 use skerry::process::ExitStatus;
 use skerry::runtime::{self, Startup};
 use skerry::server::{self, Event};
+use skerry::time::{Duration, Instant};
 use skerry::{sys, system};
+
+/// How long a program waits for the services that it uses.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 sys::entry!(|| {
     let description: System =
@@ -87,8 +91,12 @@ impl<'a> Init<'a> {
             grants: grants::Grants::new()?,
         };
         for (position, program) in system.programs.iter().enumerate() {
-            while init.instances.iter().any(|instance| instance.holds_up(program)) {
-                if let Some(code) = init.next_event()? {
+            let deadline = Instant::now() + PATIENCE;
+            while let Some(late) = init.instances.iter().find(|other| other.holds_up(program)) {
+                if Instant::now() >= deadline {
+                    return Err(late.overdue(program));
+                }
+                if let Some(code) = init.next_event(Some(deadline))? {
                     return Ok(code);
                 }
             }
@@ -99,7 +107,7 @@ impl<'a> Init<'a> {
             }
         }
         loop {
-            if let Some(code) = init.next_event()? {
+            if let Some(code) = init.next_event(None)? {
                 return Ok(code);
             }
         }
@@ -124,17 +132,22 @@ impl<'a> Init<'a> {
         Ok(())
     }
 
-    /// Waits for an instance to become ready or to end. Returns the exit code if that ends the system.
-    fn next_event(&mut self) -> Result<Option<u8>> {
-        if let Event::Exited(id, status) = server::wait(&[&self.ready], None)? {
-            let mut instances = self.instances.iter_mut();
-            let ended =
-                instances.find(|instance| instance.vpe.as_ref().is_some_and(|vpe| vpe.id() == id));
-            return ended.map_or(Ok(None), |instance| instance.end(status));
+    /// Waits for an instance to become ready or to end. Returns the exit code if that ends the
+    /// system.
+    fn next_event(&mut self, deadline: Option<Instant>) -> Result<Option<u8>> {
+        match server::wait(&[&self.ready], deadline)? {
+            Event::Exited(id, status) => {
+                let is_it =
+                    |instance: &&mut Instance| instance.vpe.as_ref().map(Vpe::id) == Some(id);
+                self.instances.iter_mut().find(is_it).map_or(Ok(None), |ended| ended.end(status))
+            }
+            Event::Ready(_) => {
+                let instance = &mut self.instances[self.ready.receive(None)?.label.index()];
+                instance.unready = instance.unready.saturating_sub(1);
+                Ok(None)
+            }
+            _ => Ok(None),
         }
-        let instance = &mut self.instances[self.ready.receive(None)?.label.index()];
-        instance.unready = instance.unready.saturating_sub(1);
-        Ok(None)
     }
 }
 
@@ -143,6 +156,16 @@ impl Instance<'_> {
     fn holds_up(&self, program: &Program) -> bool {
         let needed = |name| program.uses.contains(name) || program.console == Some(*name);
         self.unready > 0 && self.program.serves.iter().any(needed)
+    }
+
+    fn overdue(&self, waiting: &Program) -> Error {
+        Error::other(format_args!(
+            "cannot start {}: after {} s, {} in group {} still does not serve all that it lists",
+            waiting.name,
+            PATIENCE.as_secs(),
+            self.program.name,
+            self.group,
+        ))
     }
 
     fn end(&mut self, status: ExitStatus) -> Result<Option<u8>> {

@@ -213,9 +213,12 @@ impl Machine for Noc {
         // SAFETY: both places are aligned, and the DTU has checked the length against their size.
         // The owner of a mailbox among them is blocked or is the PE whose command this is.
         unsafe {
-            at::<Header>(to).write(header);
-            // Every place is a multiple of 32 bytes, but the bytes after a payload are not for the
-            // receiver to see, so the copy is exact.
+            // Slots and reply rooms are not cleared, so a copy of the header's padding, or of more
+            // than the payload, would show what their pages held before.
+            let Header { label, ticket, len, sender, source, arrival } = header;
+            let place = at::<Header>(to);
+            ((*place).label, (*place).ticket, (*place).len) = (label, ticket, len);
+            ((*place).sender, (*place).source, (*place).arrival) = (sender, source, arrival);
             if header.len > 0 {
                 payload(to).copy_from(payload(from), header.len.into());
             }
