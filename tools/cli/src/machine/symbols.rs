@@ -1,11 +1,13 @@
 //! Backtraces with functions, files and lines, from the debug information that stays on the host.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::fs::File;
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
+use elf::ElfBytes;
+use elf::endian::LittleEndian;
 use skerry_abi::log::{Crash, Fault, ImageId};
 
 /// The files that the running system was built from. None is opened until something crashes.
@@ -19,8 +21,15 @@ pub struct Symbols {
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Call {
     function: String,
-    /// `FILE:LINE`, relative to the workspace where it is inside.
+    /// `FILE:LINE`, relative to the workspace or to Rust's sources.
     place: Option<String>,
+}
+
+/// What is known about one file's code.
+struct DebugInfo {
+    lines: Loader,
+    /// Symbols by address. They name assembly too, and have the paths that line tables leave out.
+    functions: BTreeMap<u64, String>,
 }
 
 impl Symbols {
@@ -34,32 +43,36 @@ impl Symbols {
             Some((_, id)) => self.programs.iter().find(|file| image_id(file) == Some(id)),
             None => Some(&self.fabric),
         };
-        let loader = file.and_then(|file| Loader::new(file).ok());
+        let info = file.and_then(|file| DebugInfo::read(file));
         let mut calls = Vec::new();
         for (depth, &address) in crash.frames.iter().enumerate() {
             // A return address is just past its call, which may be on an earlier line.
             let is_return = depth > 0 || crash.fault == Fault::Panic;
             let Some(probe) = address.checked_sub(is_return.into()) else { break };
-            let found = loader.as_ref().map(|loader| self.calls_at(loader, probe));
-            let unknown = || vec![Call { function: format!("{address:#x}"), place: None }];
-            calls.extend(found.filter(|found| !found.is_empty()).unwrap_or_else(unknown));
+            let found = info.as_ref().and_then(|info| self.calls_at(info, probe));
+            calls.extend(
+                found.unwrap_or_else(|| {
+                    vec![Call { function: format!("{address:#x}"), place: None }]
+                }),
+            );
         }
-        render(&calls)
+        render(&without_runtime(calls))
     }
 
-    fn calls_at(&self, loader: &Loader, address: u64) -> Vec<Call> {
+    /// The function that has `address`, after those that were inlined there.
+    fn calls_at(&self, info: &DebugInfo, address: u64) -> Option<Vec<Call>> {
+        let (_, symbol) = info.functions.range(..=address).next_back()?;
+        let mut frames = info.lines.find_frames(address).ok()?;
         let mut calls = Vec::new();
-        let Ok(mut frames) = loader.find_frames(address) else { return calls };
         while let Ok(Some(frame)) = frames.next() {
             let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
+            let function = without_generics(name.as_deref().unwrap_or("?")).to_owned();
             let place = frame.location.and_then(|at| Some(self.place(at.file?, at.line)));
-            calls.push(Call { function: name.map_or("?".into(), Into::into), place });
+            calls.push(Call { function, place });
         }
-        if let (true, Some(symbol)) = (calls.is_empty(), loader.find_symbol(address)) {
-            let function = addr2line::demangle_auto(symbol.into(), None).into();
-            calls.push(Call { function, place: None });
-        }
-        calls
+        let place = calls.pop().and_then(|outermost| outermost.place);
+        calls.push(Call { function: addr2line::demangle_auto(symbol.into(), None).into(), place });
+        Some(calls)
     }
 
     fn place(&self, file: &str, line: Option<u32>) -> String {
@@ -70,10 +83,41 @@ impl Symbols {
     }
 }
 
+impl DebugInfo {
+    fn read(file: &Path) -> Option<Self> {
+        let bytes = fs::read(file).ok()?;
+        let elf = ElfBytes::<LittleEndian>::minimal_parse(&bytes).ok()?;
+        let (symbols, names) = elf.symbol_table().ok()??;
+        let functions = symbols.iter().filter(|symbol| symbol.st_value != 0).filter_map(|symbol| {
+            Some((symbol.st_value, names.get(symbol.st_name as usize).ok()?.to_owned()))
+        });
+        Some(Self { lines: Loader::new(file).ok()?, functions: functions.collect() })
+    }
+}
+
 fn image_id(file: &Path) -> Option<ImageId> {
-    let mut start = [0; ImageId::BYTES];
-    File::open(file).and_then(|mut file| file.read_exact(&mut start)).ok()?;
-    Some(ImageId::of(&start))
+    fs::read(file).ok()?.first_chunk().map(ImageId::of)
+}
+
+fn without_generics(function: &str) -> &str {
+    function.split('<').next().filter(|name| !name.is_empty()).unwrap_or(function)
+}
+
+/// Leaves out how a panic is raised, what comes before `main`, and the standard library between a
+/// program's own calls.
+fn without_runtime(mut calls: Vec<Call>) -> Vec<Call> {
+    let is_in = |call: &Call, folder| call.place.as_ref().is_some_and(|at| at.starts_with(folder));
+    if let Some(main) = calls.iter().rposition(|it| it.function.rsplit("::").next() == Some("main"))
+    {
+        calls.truncate(main + 1);
+    }
+    let raised = calls.iter().rposition(|call| is_in(call, "library/core/src/panicking.rs"));
+    let is_shown = |depth: usize, call: &Call| match raised {
+        Some(raised) => depth > raised && !is_in(call, "library/"),
+        None => depth == 0 || !is_in(call, "library/"),
+    };
+    let shown = calls.into_iter().enumerate().filter(|(depth, call)| is_shown(*depth, call));
+    shown.map(|(_, call)| call).collect()
 }
 
 /// A run of equal calls, as in a runaway recursion, is shown once.
@@ -89,4 +133,31 @@ fn render(calls: &[Call]) -> String {
         }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backtrace_keeps_only_the_programs_own_calls() {
+        let calls = [
+            ("panic", "libos/sys/src/guest/panic.rs:34"),
+            ("core::panicking::panic_fmt", "library/core/src/panicking.rs:80"),
+            ("unwrap", "library/core/src/option.rs:9"),
+            ("app::walk", "app.rs:7"),
+            ("app::walk", "app.rs:7"),
+            ("for_each", "library/core/src/iter.rs:1"),
+            ("main", "app.rs:2"),
+            ("skerry::runtime::run", "libos/src/runtime.rs:72"),
+        ];
+        let call =
+            |(name, at): (&str, &str)| Call { function: name.into(), place: Some(at.into()) };
+        let expected = "
+   0: app::walk (2 times)
+          at app.rs:7
+   1: main
+          at app.rs:2";
+        assert_eq!(render(&without_runtime(calls.map(call).into())), expected);
+    }
 }
