@@ -18,6 +18,18 @@ impl Mistake {
         Self { span: value.span(), message: message.into(), advice: None }
     }
 
+    /// What the TOML parser found wrong with `text`.
+    pub fn unreadable(error: &toml::de::Error, text: &str) -> Self {
+        let span = error.span().unwrap_or_default();
+        if let Some((message, advice)) = unknown_name(error.message()) {
+            return Self { span, message, advice: Some(advice) };
+        }
+        let line_number = text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        let code = text.lines().nth(line_number).and_then(|line| line.split('#').next());
+        let message = error.message().replace("field", "key");
+        Self { span, message, advice: code.and_then(look_alike) }
+    }
+
     pub fn advise(self, advice: impl Into<String>) -> Self {
         Self { advice: Some(advice.into()), ..self }
     }
@@ -30,14 +42,16 @@ impl Mistake {
     }
 }
 
-impl From<toml::de::Error> for Mistake {
-    fn from(error: toml::de::Error) -> Self {
-        let span = error.span().unwrap_or_default();
-        match unknown_name(error.message()) {
-            Some((message, advice)) => Self { span, message, advice: Some(advice) },
-            None => Self { span, message: error.message().replace("field", "key"), advice: None },
-        }
-    }
+/// Names a character of the kind that word processors and web pages put in place of a plain one.
+fn look_alike(line: &str) -> Option<String> {
+    line.chars().find_map(|c| {
+        let plain = match c {
+            '\u{2018}'..='\u{201f}' => "quote",
+            _ if c.is_whitespace() && !c.is_ascii() => "space",
+            _ => return None,
+        };
+        Some(format!("this line has U+{:04X} where TOML needs a plain {plain}", u32::from(c)))
+    })
 }
 
 /// Rewords serde's "unknown field `x`, expected one of `a`, `b`", and its like for variants.

@@ -74,7 +74,8 @@ impl Description {
     /// `overrides` takes precedence over the file's `[machine]`.
     pub fn plan(&self, overrides: ShapeRequest, catalog: &Catalog) -> Result<Plan> {
         let explain = |mistake: Mistake| anyhow!(mistake.render(&self.path, &self.text));
-        let file: SystemFile = toml::from_str(&self.text).map_err(|error| explain(error.into()))?;
+        let file: SystemFile = toml::from_str(&self.text)
+            .map_err(|error| explain(Mistake::unreadable(&error, &self.text)))?;
         let shape = Shape::new(overrides.or(file.machine))?;
 
         let mut entries: Vec<_> =

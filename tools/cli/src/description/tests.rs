@@ -137,6 +137,8 @@ fn every_mistake_names_its_line_and_cause() {
             4,
             &["a region's owner runs in one group only"],
         ),
+        ("group =\u{a0}1", 3, &["U+00A0 where TOML needs a plain space"]),
+        ("console = “tty”", 3, &["U+201C where TOML needs a plain quote"]),
         ("args = ['unclosed]", 3, &["expected"]),
         ("serves = ['tty']\nconsole = 'tty'", 4, &["wait for each other: sh -> sh"]),
         (
