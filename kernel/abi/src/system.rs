@@ -33,7 +33,7 @@ pub struct Program {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub serves: Vec<NameId>,
-    /// The services that it may connect to, those of its mounts included.
+    /// The services that it may connect to, those that it mounts whole included.
     pub uses: Vec<NameId>,
     pub mounts: Vec<Mount>,
     pub limits: Limits,
@@ -53,6 +53,17 @@ pub struct Program {
 pub struct Mount {
     pub path: String,
     pub service: NameId,
+    /// The absolute path, in the service, of the directory that appears there.
+    pub directory: String,
+    pub read_only: bool,
+}
+
+impl Mount {
+    /// Whether it is all of the service. If not, the program gets a capability to the directory,
+    /// and not the service's name.
+    pub fn is_whole(&self) -> bool {
+        self.directory == "/" && !self.read_only
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,7 +9,10 @@ use super::namespace::{Namespace, Source};
 use super::path::Follow;
 use super::protocol::{FilesClient, LoanId};
 use super::{File, Metadata, OpenOptions, ReadDir};
-use crate::Result;
+use crate::abi::GroupId;
+use crate::abi::system::Mount;
+use crate::cap::{Name, Session};
+use crate::{Error, Result};
 
 /// What a borrower may do. It never gets more than its lender has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,4 +133,21 @@ impl<'de> Deserialize<'de> for DirCap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         FilesClient::deserialize(deserializer).map(Self::new)
     }
+}
+
+/// For a loader: the session behind a mount of a program in `group`. The directory is made if it
+/// is not there. No symbolic link is followed, because the program may have made it.
+pub fn directory_for(mount: &Mount, service: &Name, group: GroupId) -> Result<Session> {
+    let files = service.connect(Some(group)).or_else(|_| service.connect(None))?;
+    let (files, path) = (FilesClient::from(files), mount.directory.trim_matches('/'));
+    let access = if mount.read_only { Access::ReadOnly } else { Access::ReadWrite };
+    if files.metadata(path) == Err(Error::NotFound) {
+        for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
+            match files.create_directory(&path[..end], 0o755) {
+                Err(Error::AlreadyExists) => {}
+                created => created?,
+            }
+        }
+    }
+    files.share_directory(path, access).map(Session::from)
 }

@@ -23,9 +23,10 @@ use alloc::vec::Vec;
 pub(crate) use connection::{Appenders, sync_before_exit};
 pub use directory::{DirEntry, ReadDir};
 pub use file::{Extent, File};
+pub(crate) use lend::directory_for;
 pub use lend::{Access, DirCap, Loan};
 pub use metadata::{FileType, Metadata, Usage};
-pub(crate) use namespace::Namespace;
+pub(crate) use namespace::{Namespace, mount_label};
 pub use options::OpenOptions;
 
 use self::path::Follow;

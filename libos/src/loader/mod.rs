@@ -19,7 +19,7 @@ use crate::cap::{Cap, Capability, MemCap, Name, Selectors, SendCap, Session};
 use crate::io::{Channel, Wiring};
 pub use crate::runtime::Invocation;
 use crate::runtime::Startup;
-use crate::{Error, Result, env, server, sys, system};
+use crate::{Error, Result, env, fs, server, sys, system};
 
 /// The label of the right to create VPEs.
 pub const QUOTA: &str = "quota";
@@ -106,6 +106,13 @@ impl Loader {
             let label =
                 Name::label(self.startup.names.get(name.index()).ok_or(Error::InvalidInput)?);
             self.grant(label, &names, narrowing)?;
+        }
+        for mount in program.mounts.iter().filter(|mount| !mount.is_whole()) {
+            let part = Narrowing::part(Span::new(mount.service.0.into(), 1), Rights::CONNECT);
+            let name = Name::from_cap(names.derive(Narrowing { badge: Some(badge), ..part })?)?;
+            let directory = fs::directory_for(mount, &name, self.startup.group)
+                .map_err(|error| error.about(format_args!("cannot mount {}", mount.path)))?;
+            self.grant(fs::mount_label(&mount.path), &directory, Narrowing::NONE)?;
         }
 
         // A spawner holds whatever it may have to hand on.

@@ -12,7 +12,7 @@ use skerry::abi::boot::init_caps;
 use skerry::abi::log::SYSTEM_FAILURE;
 use skerry::abi::object::Kind;
 use skerry::abi::system::{Program, System};
-use skerry::abi::{Badge, GroupId, Label, PeId, VpeId, wire};
+use skerry::abi::{Badge, GroupId, Label, NameId, PeId, VpeId, wire};
 use skerry::cap::ReceiveGate;
 use skerry::io::Wiring;
 use skerry::loader::{self, Invocation, Loader, Vpe};
@@ -154,7 +154,10 @@ impl<'a> Init<'a> {
 impl Instance<'_> {
     /// Whether `program` needs a service that this instance is still starting.
     fn holds_up(&self, program: &Program) -> bool {
-        let needed = |name| program.uses.contains(name) || program.console == Some(*name);
+        let needed = |name: &NameId| {
+            let is_mounted = program.mounts.iter().any(|mount| mount.service == *name);
+            is_mounted || program.uses.contains(name) || program.console == Some(*name)
+        };
         self.unready > 0 && self.program.serves.iter().any(needed)
     }
 

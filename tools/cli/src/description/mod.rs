@@ -3,6 +3,7 @@
 //! Nothing is ignored or guessed. docs/system-file.md describes the format.
 
 mod mistake;
+mod mount;
 mod nvm;
 mod order;
 mod resolve;

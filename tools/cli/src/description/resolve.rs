@@ -98,13 +98,14 @@ impl Resolver<'_> {
 
     fn mounts(&self, entry: Entry) -> Result<Vec<Mount>, Mistake> {
         let mut mounts: Vec<Mount> = Vec::new();
-        for (written, service) in &entry.table.mounts {
+        for (written, table) in &entry.table.mounts {
             let path = guest_path(written.get_ref())
                 .map_err(|error| Mistake::at(written, error.to_string()))?;
             if mounts.iter().any(|mount| mount.path == path) {
                 return Err(Mistake::at(written, format!("{path} is mounted twice")));
             }
-            mounts.push(Mount { path, service: self.service(service)? });
+            let (service, directory) = (self.service(&table.service)?, table.directory()?);
+            mounts.push(Mount { path, service, directory, read_only: table.read_only });
         }
         Ok(mounts)
     }

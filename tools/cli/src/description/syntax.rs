@@ -11,6 +11,7 @@ use skerry_abi::object::Limits;
 use skerry_abi::system::{Device, Privilege};
 use toml::{Spanned, Value};
 
+use super::mount::MountTable;
 use super::nvm::{NvmTable, RegionTable};
 use crate::shape::ShapeRequest;
 use crate::size::Size;
@@ -40,7 +41,7 @@ pub struct ProgramTable {
     pub env: BTreeMap<Name, String>,
     pub serves: Vec<Name>,
     pub uses: Vec<Name>,
-    pub mounts: BTreeMap<Name, Name>,
+    pub mounts: BTreeMap<Name, MountTable>,
     pub console: Option<Name>,
     pub grants: Vec<Privilege>,
     pub device: Option<DeviceTable>,
@@ -51,12 +52,14 @@ pub struct ProgramTable {
 impl ProgramTable {
     /// The services that it may connect to.
     pub fn connects_to(&self) -> impl Iterator<Item = &Name> {
-        self.uses.iter().chain(self.mounts.values())
+        let whole = self.mounts.values().filter(|mount| mount.is_whole());
+        self.uses.iter().chain(whole.map(|mount| &mount.service))
     }
 
     /// The services that must run before it starts.
     pub fn needs(&self) -> impl Iterator<Item = &Name> {
-        self.connects_to().chain(&self.console)
+        let mounted = self.mounts.values().map(|mount| &mount.service);
+        self.uses.iter().chain(mounted).chain(&self.console)
     }
 }
 

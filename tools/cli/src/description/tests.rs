@@ -41,6 +41,18 @@ fn a_file_saved_on_windows_means_the_same() {
 }
 
 #[test]
+fn a_narrowed_mount_does_not_grant_its_service() {
+    for narrowing in ["read-only = true", "directory = '/home/'"] {
+        let plan = plan(&format!(
+            "{MAIN}mounts = {{ '/' = {{ service = 'fs', {narrowing} }} }}\n\
+             [program.x]\nbinary = 'm3fs'\nserves = ['fs']"
+        ));
+        let sh = &plan.programs[1].program;
+        assert!(sh.main && sh.uses.is_empty() && !sh.mounts[0].is_whole());
+    }
+}
+
+#[test]
 fn servers_start_first_and_mounts_count_as_uses() {
     let plan = plan(&format!(
         "{MAIN}mounts = {{ '/data/' = 'fs' }}\n\
@@ -52,7 +64,9 @@ fn servers_start_first_and_mounts_count_as_uses() {
     assert_eq!(order, ["console", "far", "m3fs", "sh"]);
     assert_eq!(plan.services, ["fs", "tty"]);
     assert_eq!(program(&plan, "sh").uses, [NameId(0)]);
-    assert_eq!(program(&plan, "sh").mounts, [Mount { path: "/data".into(), service: NameId(0) }]);
+    let (path, directory) = ("/data".into(), "/".into());
+    let mount = Mount { path, service: NameId(0), directory, read_only: false };
+    assert_eq!(program(&plan, "sh").mounts, [mount]);
     assert_eq!(program(&plan, "far").groups, [GroupId(2), GroupId(3)]);
     let device = Device { vendor: 0x1af4, device: 0x1043, dma_bytes: 8192 };
     assert_eq!(program(&plan, "console").device, Some(device));
@@ -111,6 +125,12 @@ fn every_mistake_names_its_line_and_cause() {
         ("group = []", 3, &["a list of them, or \"all\""]),
         ("group = 'all'", 3, &["the main program runs in one group only"]),
         ("serves = ['fs']\nmounts = { data = 'fs' }", 4, &["`data` must start with /"]),
+        ("mounts = { '/a' = { service = 'fs', readonly = true } }", 3, &["`read-only`"]),
+        (
+            "serves = ['fs']\nmounts = { '/a' = { service = 'fs', directory = 'b' } }",
+            4,
+            &["`b` must"],
+        ),
         ("serves = ['fs']\nmounts = { '/a' = 'fs', '/a/' = 'fs' }", 4, &["/a is mounted twice"]),
         ("env = { 'A=B' = 'c' }", 3, &["cannot be empty or contain `=`"]),
         ("device = { pci = 'virtio', dma = '4K' }", 3, &["expected VENDOR:DEVICE"]),
