@@ -188,6 +188,8 @@ pub enum Command {
     Read { endpoint: Selector, offset: u64, buffer: VirtAddr, len: u64 },
     /// Writes to memory or ports, and returns how many bytes it moved.
     Write { endpoint: Selector, offset: u64, buffer: VirtAddr, len: u64 },
+    /// Writes zeros to memory, and returns how many. Whole pages of NVM need no encryption.
+    Clear { endpoint: Selector, offset: u64, len: u64 },
     /// Returns the [`Time`].
     Now,
     /// Lets the other PEs of this vCPU run.
@@ -273,6 +275,7 @@ impl Command {
             Self::MaskUpcall { masked } => [15, masked.into(), 0, 0, 0],
             Self::Resume { frame } => [16, frame.0, 0, 0, 0],
             Self::Control { payload } => [17, 0, plain(payload), 0, 0],
+            Self::Clear { endpoint, offset, len } => [18, endpoint.0.into(), offset, 0, len],
         };
         [COMMAND_BASE + number, a, b, c, d]
     }
@@ -307,6 +310,7 @@ impl Command {
             15 => Self::MaskUpcall { masked: a != 0 },
             16 => Self::Resume { frame: VirtAddr(a) },
             17 => Self::Control { payload },
+            18 => Self::Clear { endpoint, offset: b, len: d },
             _ => return Err(Error::Malformed),
         })
     }
@@ -321,7 +325,7 @@ mod tests {
         let decode =
             |number| Command::from_registers([COMMAND_BASE + number, 7, 0x0301_0040, 9, 11]);
         let commands: Vec<_> = (0..).map_while(|number| decode(number).ok()).collect();
-        assert_eq!(commands.len(), 18);
+        assert_eq!(commands.len(), 19);
         for command in commands {
             assert_eq!(Command::from_registers(command.to_registers()), Ok(command));
         }

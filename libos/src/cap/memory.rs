@@ -76,11 +76,14 @@ impl MemCap {
         }
     }
 
-    /// Writes zeros to `range`.
+    /// Writes zeros to `range`, faster than [`write`](Self::write) does.
     pub fn clear(&self, range: Range<u64>) -> Result<()> {
-        static ZEROS: [u8; PAGE_SIZE as usize] = [0; _];
-        let mut starts = range.clone().step_by(ZEROS.len());
-        starts.try_for_each(|at| self.write(at, &ZEROS[..PAGE_SIZE.min(range.end - at) as usize]))
+        let Span { mut start, mut len } = span(range)?;
+        while len > 0 {
+            let cleared = self.cap.command(|endpoint| sys::clear(endpoint, start, len))?;
+            (start, len) = (start + cleared, len - cleared);
+        }
+        Ok(())
     }
 
     /// Maps all of it, which has to be whole pages.

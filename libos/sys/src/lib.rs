@@ -78,3 +78,9 @@ mod tests {
         assert_eq!(skerry_abi::wire::decode::<Result<Reply>>(&DONE), Ok(Ok(Reply::Done)));
     }
 }
+
+/// Writes up to `len` zeros through a memory endpoint, and returns how many.
+#[inline]
+pub fn clear(endpoint: Selector, offset: u64, len: u64) -> Result<u64> {
+    platform::issue(Command::Clear { endpoint, offset, len })
+}

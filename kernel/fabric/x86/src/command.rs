@@ -4,7 +4,7 @@ use core::slice;
 
 use skerry_abi::dtu::{Command, HEADER_BYTES, MAX_MESSAGE_BYTES, Payload};
 use skerry_abi::log::{Fault, Record};
-use skerry_abi::{Error, PeId, Result, Time};
+use skerry_abi::{Error, PeId, Result, Span, Time};
 use skerry_dtu::{self as dtu, Patience, Progress};
 
 use crate::cpu::Cpu;
@@ -69,6 +69,7 @@ fn other(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
 
         Command::Read { endpoint, offset, buffer, len } => transfer::run(cpu, Direction::Read, endpoint, offset, buffer, len),
         Command::Write { endpoint, offset, buffer, len } => transfer::run(cpu, Direction::Write, endpoint, offset, buffer, len),
+        Command::Clear { endpoint, offset, len } => transfer::clear(cpu, endpoint, Span::new(offset, len)),
 
         Command::Now => Ok(clock::now().0),
         Command::Yield => schedule::give_way(cpu),

@@ -74,6 +74,14 @@ pub fn transfer(space: AddressSpace, direction: Direction, span: Span, buffer: V
     Ok(done)
 }
 
+/// Zeroes some of `span`, up to the end of a page, and returns how many bytes that was.
+pub fn clear(span: Span) -> Result<u64> {
+    let len = span.len.min(MAX_TRANSFER_BYTES - span.start % PAGE_BYTES as u64);
+    let controller = &mut NVM.lock().controller;
+    let cleared = controller.as_mut().ok_or(Error::OutOfRange)?.clear(Address(span.start), len as usize);
+    cleared.map(|()| len).map_err(refusal)
+}
+
 fn within_page(space: AddressSpace, direction: Direction, address: Address, buffer: VirtAddr, len: usize) -> Result<()> {
     let Nvm { controller, staging } = &mut *NVM.lock();
     let (controller, bytes) = (controller.as_mut().ok_or(Error::OutOfRange)?, &mut staging[..len]);

@@ -35,6 +35,22 @@ pub fn run(cpu: &mut Cpu, direction: Direction, endpoint: Selector, offset: u64,
     }
 }
 
+/// Writes zeros to the start of `part`, and returns how many.
+#[inline(never)]
+pub fn clear(cpu: &mut Cpu, endpoint: Selector, part: Span) -> Result<u64> {
+    let target = dtu::target(&mut *noc::lock(cpu.id), cpu.current, endpoint, part, Rights::WRITE)?;
+    let len = part.len.min(MAX_TRANSFER_BYTES);
+    match target {
+        Target::Memory(Region { space: Space::Dram, span }) => {
+            // SAFETY: it is DRAM that the PE may write, and holds nothing of the fabric's.
+            unsafe { at::<u8>(PhysAddr(span.start)).write_bytes(0, len as usize) };
+            Ok(len)
+        }
+        Target::Memory(Region { space: Space::Nvm, span }) => nvm::clear(span),
+        _ => Err(Error::WrongKind),
+    }
+}
+
 #[inline(always)]
 fn copy(space: AddressSpace, direction: Direction, memory: Span, buffer: VirtAddr) -> Result<u64> {
     let (len, reading) = (memory.len.min(MAX_TRANSFER_BYTES) as usize, direction == Direction::Read);
