@@ -7,6 +7,7 @@
 extern crate alloc;
 
 mod capabilities;
+mod files;
 mod ipc;
 mod peer;
 
@@ -27,6 +28,14 @@ const BENCHMARKS: &[Benchmark] = &[
     ("revoke_local", || capabilities::revoke(Local, 1)),
     ("revoke_spanning", || capabilities::revoke(Spanning, 1)),
     ("revoke_100", || capabilities::revoke(Local, 100)),
+    ("fs_stat", files::stat),
+    ("fs_open_close", files::open_close),
+    ("fs_create_4k", || files::create_write_unlink(files::IN_DRAM)),
+    ("fs_read_4m", || files::read(files::IN_DRAM)),
+    ("fs_write_4m", || files::write(files::IN_DRAM)),
+    ("data_create_4k", || files::create_write_unlink(files::IN_NVM)),
+    ("data_read_4m", || files::read(files::IN_NVM)),
+    ("data_write_4m", || files::write(files::IN_NVM)),
 ];
 
 /// How many batches are timed. The median counts, so the first, which warms up, does not.

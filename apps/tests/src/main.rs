@@ -10,6 +10,7 @@ extern crate alloc;
 mod capabilities;
 #[cfg(guest)]
 mod fabric;
+mod files;
 mod gates;
 mod limits;
 mod processes;
@@ -35,6 +36,9 @@ const SUITES: &[&[Test]] = &[
     capabilities::TESTS,
     #[cfg(guest)]
     fabric::TESTS,
+    files::contents::TESTS,
+    files::loans::TESTS,
+    files::names::TESTS,
     gates::TESTS,
     limits::TESTS,
     processes::TESTS,

@@ -6,9 +6,6 @@ pub use skerry::{Error, Result};
 
 use crate::format::VERSION;
 
-/// Storage has lost the bytes that were asked for.
-pub const DAMAGED: Error = Error::System(skerry::abi::Error::Damaged);
-
 /// To a file system, a heap that cannot grow is one more way to be full.
 pub(crate) fn full<E>(_: E) -> Error {
     Error::StorageFull

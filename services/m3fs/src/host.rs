@@ -3,7 +3,7 @@
 use skerry_nvm::Media;
 use skerry_nvm::host::Controller;
 
-use crate::{Address, BLOCK_BYTES, DAMAGED, Error, Result, Run, Storage};
+use crate::{Address, BLOCK_BYTES, Error, Result, Run, Storage};
 
 /// A region behind the same controller that the fabric runs.
 pub struct Region<M> {
@@ -23,7 +23,7 @@ impl<M: Media> Region<M> {
 
 fn translate(error: skerry_nvm::Error) -> Error {
     match error {
-        skerry_nvm::Error::Damaged(_) => DAMAGED,
+        skerry_nvm::Error::Damaged(_) => Error::DAMAGED,
         _ => Error::ReadOnly,
     }
 }

@@ -26,7 +26,7 @@ mod store;
 mod volume;
 
 use error::full;
-pub use error::{DAMAGED, Error, MountError, Result};
+pub use error::{Error, MountError, Result};
 pub use format::{InodeId, MAX_FILE_BYTES, MAX_NAME_BYTES};
 pub use skerry::fs::protocol::{Changes, Stat};
 pub use skerry::fs::{FileType, Usage};

@@ -12,7 +12,7 @@ use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::format::{JOURNAL, LINE_BYTES, MAX_PATCHES, Patch};
-use crate::{Address, BLOCK_BYTES, DAMAGED, Error, Result, Storage};
+use crate::{Address, BLOCK_BYTES, Error, Result, Storage};
 
 pub struct Journal<S> {
     pub storage: S,
@@ -140,7 +140,7 @@ fn mend(
     lines: &[u8],
     error: Error,
 ) -> Result<()> {
-    if error != DAMAGED {
+    if error != Error::DAMAGED {
         return Err(error);
     }
     let mut block = vec![0; BLOCK_BYTES as usize];

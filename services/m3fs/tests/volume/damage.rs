@@ -2,9 +2,7 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use skerry_m3fs::{
-    Address, BLOCK_BYTES, Block, DAMAGED, Error, New, Problem, Storage, SystemTime, Volume,
-};
+use skerry_m3fs::{Address, BLOCK_BYTES, Block, Error, New, Problem, Storage, SystemTime, Volume};
 
 use crate::memory::{LINE, Memory, ROOT, pattern, read_file, write_file};
 use crate::operation::tree;
@@ -40,7 +38,7 @@ fn a_lost_block_costs_at_most_the_file_whose_data_it_held() {
         let read = FILES.map(|path| read_file(&mut volume, path));
         let lost: Vec<_> =
             read.iter().zip(&expected).filter(|(a, b)| a.as_ref() != Ok(b)).collect();
-        assert!(matches!(lost[..], [] | [(Err(DAMAGED), _)]), "block {block}");
+        assert!(matches!(lost[..], [] | [(Err(Error::DAMAGED), _)]), "block {block}");
         losses += lost.len();
     }
     assert_eq!(losses, FILES.len() * 2 + 8);
@@ -53,9 +51,9 @@ fn an_inode_lost_in_both_copies_costs_only_its_file() {
     let line = volume.metadata(id).unwrap().inode * 2;
     let memory = Memory { damaged: [line, line + 64].into(), ..volume.into_storage() };
     let mut volume = memory.mount();
-    assert_eq!(read_file(&mut volume, "d/one"), Err(DAMAGED));
+    assert_eq!(read_file(&mut volume, "d/one"), Err(Error::DAMAGED));
     assert_eq!(read_file(&mut volume, "d/two"), Ok(pattern(5, 5000)));
-    let problem = Problem::Unreadable { path: "/d/one".into(), error: DAMAGED };
+    let problem = Problem::Unreadable { path: "/d/one".into(), error: Error::DAMAGED };
     assert_eq!(volume.check().problems[0], problem);
 }
 

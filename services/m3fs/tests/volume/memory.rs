@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_m3fs::{
-    Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, DAMAGED, Error, InodeId, New, Result, Run, Storage,
+    Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, Error, InodeId, New, Result, Run, Storage,
     SystemTime, Volume,
 };
 
@@ -66,7 +66,7 @@ impl Storage for Memory {
     fn read(&mut self, address: Address, buffer: &mut [u8]) -> Result<()> {
         let lines = address.0 / LINE..(address.0 + buffer.len() as u64).div_ceil(LINE);
         if self.damaged.range(lines).next().is_some() {
-            return Err(DAMAGED);
+            return Err(Error::DAMAGED);
         }
         for (block, within, range) in self.parts(address, buffer.len()) {
             match self.contents.get(&block) {

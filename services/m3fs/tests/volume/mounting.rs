@@ -1,6 +1,6 @@
 //! What a mount accepts, refuses and repairs.
 
-use skerry_m3fs::{Address, BLOCK_BYTES, DAMAGED, Error, MountError, Storage, SystemTime, Volume};
+use skerry_m3fs::{Address, BLOCK_BYTES, Error, MountError, Storage, SystemTime, Volume};
 
 use crate::memory::{Memory, ROOT, assert_clean, pattern, read_file, write_file};
 
@@ -59,7 +59,7 @@ fn a_failed_mount_never_formats() {
     assert_eq!(refusal(shrunk), Some(MountError::TooSmall { has_bytes, needs_bytes }));
 
     let damaged = Memory { damaged: [0, 64].into(), ..with_a_file(100) };
-    assert_eq!(refusal(damaged), Some(MountError::Unreadable(DAMAGED)));
+    assert_eq!(refusal(damaged), Some(MountError::Unreadable(Error::DAMAGED)));
 }
 
 #[test]

@@ -24,7 +24,7 @@ use core::cell::RefCell;
 use skerry::cap::{MemCap, Name, Rights};
 use skerry::prelude::*;
 use skerry::time::SystemTime;
-use skerry::{env, server, system};
+use skerry::{env, nvm, server, system};
 use skerry_m3fs::Volume;
 
 use crate::clients::Service;
@@ -58,7 +58,7 @@ fn in_dram(size: Option<u64>, archive: Option<MemCap>) -> Result<Volume<Medium>>
 
 /// A region that cannot be mounted does not stop the system: each client is told why instead.
 fn on_region(name: &str) -> Result<()> {
-    let medium = Medium::nvm(env::granted(&format!("region {name}"))?)?;
+    let medium = Medium::nvm(nvm::region(name)?)?;
     let volume = Volume::mount(medium, SystemTime::now).map_err(|error| {
         Error::other(error).about(format_args!("cannot mount the region `{name}`"))
     });
