@@ -2,6 +2,7 @@
 
 mod bench;
 mod driver;
+mod nvm;
 mod scenarios;
 mod test;
 
@@ -19,6 +20,10 @@ enum Task {
     Test(test::Options),
     /// Measure instructions and wall time per operation
     Bench(bench::Options),
+    /// Measure NVM writes, throughput and recovery time at each persist level
+    BenchNvm(nvm::measure::Options),
+    /// Kill QEMU under write load many times, and check that /data loses nothing acknowledged
+    KillTest(nvm::kill::Options),
 }
 
 fn main() -> ExitCode {
@@ -26,5 +31,7 @@ fn main() -> ExitCode {
         Task::Skerry(command) => command.execute(),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
+        Task::BenchNvm(options) => nvm::measure::run(&options),
+        Task::KillTest(options) => nvm::kill::run(&options),
     })
 }

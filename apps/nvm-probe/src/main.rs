@@ -4,6 +4,7 @@
 
 extern crate alloc;
 
+mod files;
 mod noise;
 mod region;
 
@@ -16,7 +17,17 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["rules", name] => region::rules(&nvm::region(name)?),
         ["count", name] => region::count(&nvm::region(name)?),
-        ["load", name] => region::load(&nvm::region(name)?),
-        _ => Err(Error::other("usage: nvm-probe rules|count|load REGION")),
+        ["measure", name] => region::measure(&nvm::region(name)?),
+        ["scatter", name] => region::scatter(&nvm::region(name)?),
+        ["measure-file", path] => files::measure(path),
+        ["churn", directory, steps] => files::churn(directory, number(steps)?),
+        ["audit", directory, steps] => files::audit(directory, number(steps)?).map(drop),
+        _ => Err(Error::other(
+            "give rules|count|measure|scatter REGION, measure-file PATH, or churn|audit DIR STEPS",
+        )),
     }
+}
+
+fn number(text: &str) -> Result<u64> {
+    text.parse().map_err(Error::other)
 }

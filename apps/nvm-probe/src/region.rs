@@ -7,9 +7,11 @@ use skerry::time::Instant;
 
 use crate::noise::Noise;
 
-const CHUNK_BYTES: u64 = 256 << 10;
+/// Eight times what the counter cache covers.
+pub const MEASURED_BYTES: u64 = 64 << 20;
+pub const CHUNK_BYTES: u64 = 256 << 10;
 const SMALL_BYTES: u64 = 64;
-const SMALL_ACCESSES: u64 = 200_000;
+const SMALL_ACCESSES: u64 = 100_000;
 
 /// Checks that a region of at least 1 MiB obeys the rules of a memory capability.
 pub fn rules(region: &MemCap) -> Result<()> {
@@ -44,24 +46,29 @@ pub fn count(region: &MemCap) -> Result<()> {
     Ok(())
 }
 
-/// Fills a region with random bytes and prints `NAME NANOS` for each kind of access: per page if
-/// sequential, and otherwise per access. Then it prints `writing`, and writes until it is killed.
-pub fn load(region: &MemCap) -> Result<()> {
-    let size = region.size()?;
+/// Prints `NAME NANOS` for each kind of access: per page if sequential, and otherwise per access.
+pub fn measure(region: &MemCap) -> Result<()> {
     let mut noise = Noise(2);
     let (chunk, mut copy) = (noise.bytes(CHUNK_BYTES as usize), vec![0; CHUNK_BYTES as usize]);
-    let (chunks, pages) = (size / CHUNK_BYTES, size / PAGE_SIZE);
+    let (chunks, pages) = (MEASURED_BYTES / CHUNK_BYTES, MEASURED_BYTES / PAGE_SIZE);
     time("write", chunks, pages, |index| region.write(index * CHUNK_BYTES, &chunk))?;
     time("read", chunks, pages, |index| region.read(index * CHUNK_BYTES, &mut copy))?;
     assert!(copy == chunk);
 
     let small = &mut copy[..SMALL_BYTES as usize];
-    let mut anywhere = || noise.below(size / SMALL_BYTES) * SMALL_BYTES;
+    let mut anywhere = || noise.below(MEASURED_BYTES / SMALL_BYTES) * SMALL_BYTES;
     time("small_read", SMALL_ACCESSES, SMALL_ACCESSES, |_| region.read(anywhere(), small))?;
-    time("small_write", SMALL_ACCESSES, SMALL_ACCESSES, |_| region.write(anywhere(), small))?;
+    time("small_write", SMALL_ACCESSES, SMALL_ACCESSES, |_| region.write(anywhere(), small))
+}
+
+/// Writes all over a region until it is killed, and prints a line once it has begun.
+pub fn scatter(region: &MemCap) -> Result<()> {
+    let (mut noise, words) = (Noise(4), region.size()? / 8);
+    let mut write = || region.write(noise.below(words) * 8, &noise.word().to_le_bytes());
+    write()?;
     println!("writing");
     loop {
-        region.write(anywhere(), small)?;
+        write()?;
     }
 }
 

@@ -28,6 +28,7 @@ use std::process::ExitCode;
 
 pub use machine::ensure_qemu;
 pub use options::RunOptions;
+pub use progress::bar as progress_bar;
 pub use workspace::{Guests, Workspace};
 
 /// The exit status when nothing was booted because a request cannot be met. A bad option gets the

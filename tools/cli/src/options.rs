@@ -40,7 +40,7 @@ pub struct RunOptions {
     #[arg(long, short)]
     pub(crate) yes: bool,
 
-    /// Print QEMU's command line as it starts
+    /// Print QEMU's command line and process id as it starts
     #[arg(long, short)]
     pub(crate) verbose: bool,
 

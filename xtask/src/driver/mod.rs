@@ -5,7 +5,7 @@ mod terminal;
 
 use std::ffi::OsStr;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::{env, thread};
@@ -24,6 +24,13 @@ static XTASK: LazyLock<PathBuf> = LazyLock::new(|| env::current_exe().expect("xt
 /// Call this before anything is built.
 pub fn prepare() {
     LazyLock::force(&XTASK);
+}
+
+/// Runs a host command, such as `nvm verify`, on a state folder.
+pub fn on_state(words: &str, state: &Path) -> Result<Outcome> {
+    let mut command = Command::new(&*XTASK);
+    command.args(words.split_whitespace()).arg("--state").arg(state);
+    Outcome::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
 }
 
 /// One `cargo xtask run`, not yet started.

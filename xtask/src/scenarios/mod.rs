@@ -18,12 +18,13 @@ mod add;
 mod crashes;
 mod endings;
 mod exhaustion;
-mod fixtures;
+pub mod fixtures;
 mod interactive;
 mod kernels;
 mod machines;
 mod refusals;
 mod setup;
+mod state;
 mod streams;
 
 pub struct Scenario {
@@ -41,6 +42,7 @@ impl Scenario {
 /// The slowest families come first, so that the last to finish are short.
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [
+        state::SCENARIOS,
         add::SCENARIOS,
         machines::SCENARIOS,
         exhaustion::SCENARIOS,

@@ -58,6 +58,9 @@ impl Qemu {
             .stdout(OwnedFd::from(guest_log))
             .spawn()
             .with_context(|| format!("cannot run {QEMU}"))?;
+        if launch.options.verbose {
+            tell(format_args!("skerry: QEMU is process {}", process.id()));
+        }
         Ok((Self { process, _guardian: guardian }, Links { log, console }))
     }
 
