@@ -4,7 +4,7 @@
 use core::ops::{BitAnd, BitOr, Range, Sub};
 
 use crate::counters::{Counter, Counters};
-use crate::keys::{Keys, Mac};
+use crate::keys::{Keys, Mac, Pad, pad_seed};
 use crate::layout::{BLOCK_BYTES, Block, MAC_BYTES, PAGE_BLOCKS, Page};
 use crate::{Media, Medium, Result};
 
@@ -81,11 +81,12 @@ impl Sub for Blocks {
 pub struct Frame {
     macs: [Mac; PAGE_BLOCKS],
     blocks: [Block; PAGE_BLOCKS],
+    pads: [Pad; PAGE_BLOCKS],
 }
 
 impl Frame {
     pub const fn new() -> Self {
-        Self { macs: [[0; MAC_BYTES]; PAGE_BLOCKS], blocks: [[0; BLOCK_BYTES]; PAGE_BLOCKS] }
+        Self { macs: [[0; _]; _], blocks: [[0; _]; _], pads: [[[0; _]; _]; _] }
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
@@ -120,11 +121,9 @@ impl Frame {
 
     /// Decrypts a loaded block if its MAC holds for `counter`, and otherwise leaves it as it is.
     pub fn open_block(&mut self, keys: &Keys, page: Page, block: usize, counter: Counter) -> bool {
-        let mac = keys.data_mac(page, block, counter, &self.blocks[block]);
-        // One comparison of whole words takes the same time wherever they differ.
-        let holds = u64::from_ne_bytes(mac) == u64::from_ne_bytes(self.macs[block]);
+        let holds = self.holds(keys, page, block, counter);
         if holds {
-            keys.apply_pad(page, block, counter, &mut self.blocks[block]);
+            self.apply_pads(keys, page, Blocks::from_iter([block]), |_| counter);
         }
         holds
     }
@@ -132,22 +131,48 @@ impl Frame {
     /// Turns `blocks` into plaintext, and returns those that are damaged. All that were ever
     /// written must be loaded.
     pub fn open(&mut self, keys: &Keys, page: Page, counters: &Counters, blocks: Blocks) -> Blocks {
-        let damaged = blocks.iter().filter(|&block| match counters.of(block) {
-            Counter { minor: 0, .. } => {
-                self.blocks[block] = [0; BLOCK_BYTES];
-                false
-            }
-            counter => !self.open_block(keys, page, block, counter),
-        });
-        damaged.collect()
+        let written = counters.written(blocks);
+        let verified = written.iter().filter(|&it| self.holds(keys, page, it, counters.of(it)));
+        let verified = verified.collect();
+        self.apply_pads(keys, page, verified, |block| counters.of(block));
+        (blocks - written).iter().for_each(|block| self.blocks[block] = [0; BLOCK_BYTES]);
+        written - verified
     }
 
     /// Encrypts and authenticates `blocks`, whose counters must be new.
     pub fn seal(&mut self, keys: &Keys, page: Page, counters: &Counters, blocks: Blocks) {
+        self.apply_pads(keys, page, blocks, |block| counters.of(block));
         for block in blocks.iter() {
-            let counter = counters.of(block);
-            keys.apply_pad(page, block, counter, &mut self.blocks[block]);
-            self.macs[block] = keys.data_mac(page, block, counter, &self.blocks[block]);
+            self.macs[block] = keys.data_mac(page, block, counters.of(block), &self.blocks[block]);
+        }
+    }
+
+    fn holds(&self, keys: &Keys, page: Page, block: usize, counter: Counter) -> bool {
+        let mac = keys.data_mac(page, block, counter, &self.blocks[block]);
+        // One comparison of whole words takes the same time wherever they differ.
+        u64::from_ne_bytes(mac) == u64::from_ne_bytes(self.macs[block])
+    }
+
+    /// Encrypts or decrypts.
+    fn apply_pads(
+        &mut self,
+        keys: &Keys,
+        page: Page,
+        blocks: Blocks,
+        counter: impl Fn(usize) -> Counter,
+    ) {
+        if blocks == Blocks::NONE {
+            return;
+        }
+        let pads = &mut self.pads[..blocks.count() as usize];
+        for (pad, block) in pads.iter_mut().zip(blocks.iter()) {
+            *pad = pad_seed(page, block, counter(block));
+        }
+        keys.make_pads(pads);
+        for (pad, block) in pads.iter().zip(blocks.iter()) {
+            for (part, pad) in self.blocks[block].as_chunks_mut().0.iter_mut().zip(pad) {
+                *part = (u128::from_ne_bytes(*part) ^ u128::from_ne_bytes(*pad)).to_ne_bytes();
+            }
         }
     }
 }

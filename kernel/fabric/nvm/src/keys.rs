@@ -10,6 +10,8 @@ use crate::layout::{BLOCK_BYTES, Block, MAC_BYTES, Node, PAGE_BLOCKS, Page};
 /// The secret from which one area's keys are derived.
 pub type Secret = [u8; 16];
 pub type Mac = [u8; MAC_BYTES];
+/// What a block is XORed with, in the cipher's own blocks.
+pub type Pad = [[u8; 16]; BLOCK_BYTES / 16];
 
 /// In place of a node's MAC, says that nothing under the node was ever written.
 pub const UNTOUCHED: Mac = [0; MAC_BYTES];
@@ -45,14 +47,9 @@ impl Keys {
         Self { cipher: Aes128Enc::new(&keys[0]), mac: SipHasher24::new_with_key(&keys[1].0) }
     }
 
-    /// Encrypts or decrypts a block with the pad for its place and counter.
-    pub fn apply_pad(&self, page: Page, block: usize, counter: Counter, bytes: &mut Block) {
-        let seed = seed(page, block, counter);
-        let mut pad = [0, 1, 2, 3].map(|part: u128| Array((seed | part << 120).to_le_bytes()));
-        self.cipher.encrypt_blocks(&mut pad);
-        for (part, pad) in bytes.as_chunks_mut().0.iter_mut().zip(pad) {
-            *part = (u128::from_ne_bytes(*part) ^ u128::from_ne_bytes(pad.0)).to_ne_bytes();
-        }
+    /// Turns seeds into pads. Many at once cost much less than one at a time.
+    pub fn make_pads(&self, seeds: &mut [Pad]) {
+        self.cipher.encrypt_blocks(Array::cast_slice_from_core_mut(seeds.as_flattened_mut()));
     }
 
     pub fn data_mac(&self, page: Page, block: usize, counter: Counter, ciphertext: &Block) -> Mac {
@@ -72,12 +69,19 @@ impl Keys {
         self.mac(Domain::Header, 0, header)
     }
 
+    #[inline(always)]
     fn mac(&self, domain: Domain, context: u128, bytes: &Block) -> Mac {
         let mut message = [0; 16 + BLOCK_BYTES];
         message[..16].copy_from_slice(&(context | (domain as u128) << 120).to_le_bytes());
         message[16..].copy_from_slice(bytes);
         self.mac.hash(&message).to_le_bytes()
     }
+}
+
+/// What [`Keys::make_pads`] turns into the pad for one version of one block.
+pub fn pad_seed(page: Page, block: usize, counter: Counter) -> Pad {
+    let seed = seed(page, block, counter);
+    [0, 1, 2, 3].map(|part: u128| (seed | part << 120).to_le_bytes())
 }
 
 /// Names one version of one block, and leaves the top byte free.
