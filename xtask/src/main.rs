@@ -23,7 +23,7 @@ enum Task {
     /// Measure NVM writes, throughput and recovery time at each persist level
     BenchNvm(nvm::measure::Options),
     /// Kill QEMU under write load many times, and check that /data loses nothing acknowledged
-    KillTest(nvm::kill::Options),
+    Kills(nvm::kill::Options),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +32,6 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::BenchNvm(options) => nvm::measure::run(&options),
-        Task::KillTest(options) => nvm::kill::run(&options),
+        Task::Kills(options) => nvm::kill::run(&options),
     })
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask kill-test`: QEMU is killed while it writes to /data, again and again.
+//! `cargo xtask kills`: QEMU is killed while it writes to /data, again and again.
 
 use std::hash::{BuildHasher, RandomState};
 use std::process::ExitCode;
@@ -18,7 +18,7 @@ const MAX_DELAY_MICROS: u64 = 300_000;
 #[derive(clap::Args)]
 pub struct Options {
     /// How many kills happen under load. After every fourth, another hits the next boot
-    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
     kills: u32,
 }
 
