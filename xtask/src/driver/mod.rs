@@ -28,8 +28,13 @@ pub fn prepare() {
 
 /// Runs a host command, such as `nvm verify`, on a state folder.
 pub fn on_state(words: &str, state: &Path) -> Result<Outcome> {
+    on_state_with(&Vec::from_iter(words.split_whitespace()), state)
+}
+
+/// The same, for arguments that may have spaces in them.
+pub fn on_state_with(arguments: &[&str], state: &Path) -> Result<Outcome> {
     let mut command = Command::new(&*XTASK);
-    command.args(words.split_whitespace()).arg("--state").arg(state);
+    command.args(arguments).arg("--state").arg(state);
     Outcome::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
 }
 

@@ -18,6 +18,7 @@ mod add;
 mod crashes;
 mod endings;
 mod exhaustion;
+mod files;
 pub mod fixtures;
 mod interactive;
 mod kernels;
@@ -44,6 +45,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [
         state::SCENARIOS,
         add::SCENARIOS,
+        files::SCENARIOS,
         machines::SCENARIOS,
         exhaustion::SCENARIOS,
         streams::SCENARIOS,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The most blocks that a file gets beyond those that a write needs.
-const MAX_BLOCKS_AHEAD: u32 = 64;
+const MAX_BLOCKS_AHEAD: u32 = 128;
 static ZEROS: [u8; BLOCK_BYTES as usize] = [0; BLOCK_BYTES as usize];
 
 /// Bytes of a file that lie together.

@@ -1,6 +1,7 @@
 //! The file system without its clients, on storage that the tests control.
 
 mod damage;
+mod fixture;
 mod limits;
 mod memory;
 mod model;
