@@ -58,6 +58,7 @@ fn main() -> Result<ExitCode> {
     let mut tests = SUITES.iter().copied().flatten();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--puppet"] => puppet::run(),
+        ["--neighbour"] => files::loans::run_neighbour(),
         ["--workshop"] => protocols::run(),
         ["--child", ref rest @ ..] => processes::child(rest),
         ["--crash", how] => puppet::crash(how).map(|()| ExitCode::FAILURE),

@@ -39,7 +39,7 @@ impl Name {
 #[derive(Debug)]
 pub struct Session {
     pub(crate) cap: Cap,
-    timeout: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
 }
 
 capability!(Session: Session, timeout);

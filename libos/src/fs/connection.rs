@@ -4,8 +4,8 @@ use alloc::rc::{Rc, Weak};
 use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell};
 
-use super::protocol::FilesClient;
-use crate::cap::MemCap;
+use super::protocol::{FilesClient, Opening};
+use crate::cap::{MemCap, Session};
 use crate::{Result, context};
 
 #[derive(Debug)]
@@ -22,6 +22,14 @@ pub type Appenders = Vec<Weak<Connection>>;
 impl Connection {
     pub fn new(files: FilesClient) -> Rc<Self> {
         Rc::new(Self { files, ledger: OnceCell::new(), leases: Cell::new(0) })
+    }
+
+    /// Opens one through a session that others may hold too. It keeps that session's timeout,
+    /// because whoever handed it over also chose who serves it.
+    pub fn join(shared: &FilesClient) -> Result<(Rc<Self>, Opening)> {
+        let (files, opening) = shared.join()?;
+        let session = Session::from(files).with_timeout(shared.session().timeout);
+        Ok((Self::new(session.into()), opening))
     }
 
     #[inline]

@@ -87,8 +87,8 @@ impl File {
 
     #[cold]
     fn join(&self) -> Result<&Transfer> {
-        let (files, opening) = self.session.as_ref().ok_or(Error::REVOKED)?.join()?;
-        let transfer = Transfer::new(Connection::new(files), Handle::SHARED, opening, 0);
+        let (connection, opening) = Connection::join(self.session.as_ref().ok_or(Error::REVOKED)?)?;
+        let transfer = Transfer::new(connection, Handle::SHARED, opening, 0);
         Ok(self.transfer.get_or_init(|| transfer))
     }
 

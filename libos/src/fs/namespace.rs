@@ -40,11 +40,11 @@ impl Mount {
 
     #[cold]
     fn connect(&self) -> Result<&Rc<Connection>> {
-        let files = match &self.source {
-            Source::Service(name) => FilesClient::connect(name)?,
-            Source::Shared(shared) => shared.join()?.0,
+        let connection = match &self.source {
+            Source::Service(name) => Connection::new(FilesClient::connect(name)?),
+            Source::Shared(shared) => Connection::join(shared)?.0,
         };
-        Ok(self.connection.get_or_init(|| Connection::new(files)))
+        Ok(self.connection.get_or_init(|| connection))
     }
 }
 

@@ -1,12 +1,17 @@
 //! Directories and parts of files as capabilities.
 
-use skerry::fs::{self, Access, File};
+use skerry::fs::{self, Access, DirCap, File, Loan};
 use skerry::io::SeekFrom;
 use skerry::prelude::*;
+use skerry::process::{self, Worker};
+use skerry::time::{Duration, sleep};
 
 use super::{in_scratch, names_in, on_each_medium, update};
+use crate::puppet::group;
 
 crate::tests![
+    a_directory_is_lent_to_another_group_and_taken_back,
+    a_loan_ends_with_its_lender,
     nothing_leads_out_of_a_lent_directory,
     a_read_only_loan_changes_nothing,
     taking_back_ends_all_that_stems_from_a_loan,
@@ -14,7 +19,47 @@ crate::tests![
     a_lent_range_is_all_that_its_holder_reaches,
 ];
 
-fn read(directory: &fs::DirCap, path: &str) -> Result<String> {
+#[skerry::protocol]
+trait Neighbour {
+    /// Opens a file in a directory that it is lent, and keeps it open.
+    fn open(&mut self, directory: DirCap, path: &str) -> Result<()>;
+    fn first_byte(&mut self) -> Result<u8>;
+    fn lend(&mut self, path: &str) -> Result<DirCap>;
+}
+
+#[derive(Default)]
+struct Holdings {
+    file: Option<File>,
+    loan: Option<Loan>,
+}
+
+impl Neighbour for Holdings {
+    fn open(&mut self, directory: DirCap, path: &str) -> Result<()> {
+        self.file = Some(directory.open(path, File::options().read(true))?);
+        Ok(())
+    }
+
+    fn first_byte(&mut self) -> Result<u8> {
+        let mut byte = [0];
+        self.file.as_mut().ok_or(Error::NotFound)?.read_at(0, &mut byte).map(|_| byte[0])
+    }
+
+    fn lend(&mut self, path: &str) -> Result<DirCap> {
+        let (directory, loan) = fs::lend(path, Access::ReadOnly)?;
+        self.loan = Some(loan);
+        Ok(directory)
+    }
+}
+
+pub fn run_neighbour<T>() -> Result<T> {
+    process::serve_parent(NeighbourClient::serve(Holdings::default())?)
+}
+
+fn neighbour() -> Result<Worker<NeighbourClient>> {
+    crate::this_program(&["--neighbour"]).group(group(2)).spawn_worker()
+}
+
+fn read(directory: &DirCap, path: &str) -> Result<String> {
     let mut text = String::new();
     directory.open(path, File::options().read(true))?.read_to_string(&mut text)?;
     Ok(text)
@@ -24,6 +69,36 @@ fn populate() -> Result<()> {
     fs::create_dir_all("lent/inner")?;
     fs::write("secret", "outside")?;
     fs::write("lent/inner/f", "inside")
+}
+
+fn a_directory_is_lent_to_another_group_and_taken_back() -> Result<()> {
+    on_each_medium(|| {
+        populate()?;
+        let (neighbour, (lent, loan)) = (neighbour()?, fs::lend("lent", Access::ReadOnly)?);
+        neighbour.open(&lent, "inner/f")?;
+        assert_eq!(neighbour.first_byte(), Ok(b'i'));
+        loan.take_back();
+        assert_eq!(neighbour.first_byte(), Err(Error::REVOKED));
+        assert_eq!(neighbour.open(&lent, "inner/f"), Err(Error::REVOKED));
+        Ok(())
+    })
+}
+
+fn a_loan_ends_with_its_lender() -> Result<()> {
+    in_scratch("/tmp", || {
+        populate()?;
+        let neighbour = neighbour()?;
+        let mut file = neighbour.lend("lent")?.open("inner/f", File::options().read(true))?;
+        assert_eq!(file.read_at(0, &mut [0]), Ok(1));
+        drop(neighbour);
+        // The service hears of the lender's end by a notice, which this cannot wait for.
+        let is_gone = |_| {
+            sleep(Duration::from_millis(10));
+            file.read_at(0, &mut [0]) == Err(Error::REVOKED)
+        };
+        assert!((0..6000).any(is_gone));
+        Ok(())
+    })
 }
 
 fn nothing_leads_out_of_a_lent_directory() -> Result<()> {
