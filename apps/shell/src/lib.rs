@@ -26,6 +26,7 @@ mod interactive;
 pub mod manual;
 pub mod print;
 pub mod run;
+mod stack;
 pub mod start;
 pub mod state;
 pub mod syntax;

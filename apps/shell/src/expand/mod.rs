@@ -17,6 +17,7 @@ pub use fields::split_line;
 use fields::{Fields, Origin};
 pub use pattern::Pattern;
 
+use crate::stack;
 use crate::state::State;
 use crate::syntax::{Fallback, List, Modifier, Part, Word, is_name, leading_name};
 
@@ -90,6 +91,9 @@ impl<H: Host> Expansion<'_, H> {
 
     /// `origin` is that of the word's bare text.
     fn word(&mut self, word: &Word, origin: Origin) -> Result<(), H::Stop> {
+        if !stack::has_room() {
+            return Err(self.host.refuse(stack::EXHAUSTED.into()));
+        }
         let results = if origin == Origin::Quoted { Origin::Quoted } else { Origin::Expanded };
         for part in &word.0 {
             match part {

@@ -30,12 +30,9 @@ use streams::Streams;
 use skerry::io::Channel;
 
 use crate::editor::History;
+use crate::stack;
 use crate::state::{State, Status, Variable};
 use crate::syntax::{Chain, Connector, Line, List, Parser, Problem, Source, SyntaxError};
-
-/// How many compound commands, functions, `source`s and `eval`s may be in progress at once.
-/// The stack has room for these and for parsing the most deeply nested command besides.
-pub const MAX_DEPTH: usize = 100;
 
 /// Why commands are being skipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +85,6 @@ pub struct Shell {
     pub loops: usize,
     /// For each function in progress, what its `local` variables hide.
     pub locals: Vec<Shadowed>,
-    depth: usize,
     /// The status of the last `$(...)` in the current command.
     substitution: Status,
 }
@@ -105,7 +101,6 @@ impl Shell {
             interactive: false,
             loops: 0,
             locals: Vec::new(),
-            depth: 0,
             substitution: Status::SUCCESS,
         }
     }
@@ -166,15 +161,7 @@ impl Shell {
 
     /// Runs something that may come back here, and so takes stack.
     pub fn deeper(&mut self, run: impl FnOnce(&mut Self) -> Flow) -> Flow {
-        if self.depth == MAX_DEPTH {
-            return Err(
-                self.abort(format_args!("commands and calls nest more than {MAX_DEPTH} deep"))
-            );
-        }
-        self.depth += 1;
-        let flow = run(self);
-        self.depth -= 1;
-        flow
+        if stack::has_room() { run(self) } else { Err(self.abort(stack::EXHAUSTED)) }
     }
 
     /// Runs something as `( )` does: the shell is afterwards as it was, and only Ctrl-C gets out.

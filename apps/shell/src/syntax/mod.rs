@@ -47,6 +47,8 @@ pub enum Problem {
         advice: &'static str,
     },
     TooDeep,
+    /// The commands in progress leave too little stack to read this one.
+    NoStack,
     NotText,
     Unreadable(String),
     /// The user pressed Ctrl-C at a prompt.
@@ -66,6 +68,7 @@ impl fmt::Display for Problem {
                 write!(f, "{syntax} is not supported; {advice}")
             }
             Self::TooDeep => write!(f, "nested more than {MAX_NESTING} deep"),
+            Self::NoStack => f.write_str(crate::stack::EXHAUSTED),
             Self::NotText => f.write_str("not UTF-8 text; a script must be saved as UTF-8"),
             Self::Unreadable(cause) => write!(f, "cannot read commands: {cause}"),
             Self::Cancelled => f.write_str("cancelled"),

@@ -10,6 +10,7 @@ use skerry::io::Channel;
 use super::cursor::Cursor;
 use super::word::Context;
 use super::*;
+use crate::stack;
 
 /// Tokens that end a list, and so cannot begin a command.
 const CLOSERS: [&str; 11] =
@@ -83,6 +84,9 @@ impl<'a> Parser<'a> {
     pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         if self.depth == MAX_NESTING {
             return Err(self.cursor.error(Problem::TooDeep));
+        }
+        if !stack::has_room() {
+            return Err(self.cursor.error(Problem::NoStack));
         }
         self.depth += 1;
         let parsed = parse(self);
