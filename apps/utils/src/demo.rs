@@ -1,32 +1,20 @@
 //! `demo`: one page of memory is passed through a VPE in every group, and one revoke takes it
 //! from them all.
 //!
-//! The command starts a copy of itself in each group, as a *relay*. Each relay serves [`Relay`],
-//! and hands the command a session for that through [`Lobby`].
-
-use alloc::collections::BTreeMap;
-use alloc::rc::Rc;
-use core::cell::RefCell;
+//! The command starts a copy of itself in each group, as a worker that serves [`Relay`].
 
 use skerry::abi::GroupId;
-use skerry::cap::{MemCap, Rights, Session};
+use skerry::cap::{MemCap, Rights};
 use skerry::prelude::*;
-use skerry::process::{Child, Command};
-use skerry::time::{Duration, Instant};
-use skerry::{env, server, system};
+use skerry::process::{self, Command, Worker};
+use skerry::time::Instant;
+use skerry::{env, system};
 
 use crate::inspect;
 use crate::invocation::{Invocation, refuse};
 
-/// The label under which a relay is lent its session with the lobby.
-const LOBBY: &str = "lobby";
-/// How long the relays have to report.
-const PATIENCE: Duration = Duration::from_secs(30);
-
-#[skerry::protocol]
-trait Lobby {
-    fn join(&mut self, group: GroupId, relay: RelayClient) -> Result<()>;
-}
+/// The name that the copies are started under.
+const RELAY: &str = "relay";
 
 #[skerry::protocol]
 trait Relay {
@@ -39,15 +27,15 @@ trait Relay {
 }
 
 pub fn run(invocation: &mut Invocation) -> Result<()> {
-    match env::granted::<Session>(LOBBY) {
-        Ok(lobby) => relay(&lobby.into()),
-        Err(_) => lead(invocation),
+    if env::args().next().is_some_and(|name| name == RELAY) {
+        return process::serve_parent(RelayClient::serve(Holder::default())?);
     }
+    lead(invocation)
 }
 
 fn lead(out: &mut Invocation) -> Result<()> {
     step(out, "1. Start a relay VPE in every group.");
-    let (processes, relays) = start_relays()?;
+    let relays = system::topology().group_ids().map(start_relay).collect::<Result<Vec<_>>>()?;
 
     step(out, "2. Write to a page, and pass a read-only capability to it from relay to relay.");
     let text = format!("hello from group {}", env::group());
@@ -82,49 +70,17 @@ fn lead(out: &mut Invocation) -> Result<()> {
     }
 
     step(out, "\n5. Only the page itself is left:");
-    inspect::draw(out, |capability| capability.key == page_key)?;
-    drop(processes);
-    Ok(())
+    inspect::draw(out, |capability| capability.key == page_key)
 }
 
 fn step(out: &mut Invocation, line: &str) {
     out.write(format!("{line}\n").as_bytes());
 }
 
-type Relays = BTreeMap<GroupId, RelayClient>;
-
-struct Arrivals(Rc<RefCell<Relays>>);
-
-impl Lobby for Arrivals {
-    fn join(&mut self, group: GroupId, relay: RelayClient) -> Result<()> {
-        self.0.borrow_mut().insert(group, relay);
-        server::wake_at(Instant::now());
-        Ok(())
-    }
-}
-
-/// Starts the relays, and serves the lobby until all have joined. They run until their
-/// [`Child`] is dropped.
-fn start_relays() -> Result<(Vec<Child>, Relays)> {
-    let relays = Rc::<RefCell<Relays>>::default();
-    let lobby = LobbyClient::serve(Arrivals(relays.clone()))?;
-    let mut command = Command::new("/bin/demo");
-    command.arg0("relay").arg("demo").lend(LOBBY, lobby).kill_on_drop(true);
-
-    let mut processes = Vec::new();
-    for group in system::topology().group_ids() {
-        let started = command.group(group).spawn();
-        processes
-            .push(started.map_err(|error| error.about(format_args!("a relay in group {group}")))?);
-        let deadline = Instant::now() + PATIENCE;
-        while !relays.borrow().contains_key(&group) {
-            if Instant::now() > deadline {
-                return refuse(format_args!("the relay in group {group} did not report"));
-            }
-            server::wait(&[], Some(deadline))?;
-        }
-    }
-    Ok((processes, relays.take()))
+/// The relay runs until it is dropped.
+fn start_relay(group: GroupId) -> Result<(GroupId, Worker<RelayClient>)> {
+    let relay = Command::new("/bin/demo").arg0(RELAY).arg("demo").group(group).spawn_worker();
+    Ok((group, relay.map_err(|error| error.about(format_args!("a relay in group {group}")))?))
 }
 
 #[derive(Default)]
@@ -151,10 +107,4 @@ impl Relay for Holder {
         self.memory()?.read(0, &mut bytes)?;
         String::from_utf8(bytes).map_err(|_| Error::InvalidData)
     }
-}
-
-fn relay(lobby: &LobbyClient) -> Result<()> {
-    let session = RelayClient::serve(Holder::default())?;
-    lobby.join(env::group(), &session)?;
-    server::run()
 }
