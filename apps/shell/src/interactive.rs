@@ -18,6 +18,7 @@ use crate::syntax::{Parser, Problem, Prompt, Source};
 pub fn converse(shell: &mut Shell, terminal: &TerminalClient) -> Flow {
     shell.interactive = true;
     loop {
+        shell.interrupts.listen(terminal);
         shell.jobs.poll();
         for job in shell.jobs.take_ended() {
             shell.tell(job);
@@ -83,7 +84,11 @@ pub fn edit_line(
     prompt: &str,
 ) -> skerry::Result<Outcome> {
     terminal.set_raw(true)?;
-    let outcome = edit(shell, terminal, prompt);
+    // Ctrl-C may have come just before, while it was not yet a key.
+    let outcome = match shell.interrupts.check() {
+        Ok(()) => edit(shell, terminal, prompt),
+        Err(_) => Ok(Outcome::Interrupted),
+    };
     shell.interrupts.listen(terminal);
     terminal.set_raw(false).and(outcome)
 }

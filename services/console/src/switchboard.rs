@@ -24,7 +24,7 @@ pub struct Switchboard {
     input: Input,
     /// Each with the most bytes that it takes.
     readers: VecDeque<(Reply<Bytes>, usize)>,
-    /// Waiting for Ctrl-C.
+    /// Waiting for Ctrl-C. It goes to the last, so that a shell is not killed by the one around it.
     watchers: Vec<Reply<()>>,
 }
 
@@ -102,7 +102,7 @@ impl Switchboard {
         // A Ctrl-C that nobody waits for yet is kept, since the shell may be about to.
         self.watchers.retain(Reply::is_wanted);
         if !self.watchers.is_empty() && self.input.take_interrupt() {
-            self.watchers.drain(..).for_each(|watcher| _ = watcher.send(Ok(())));
+            _ = self.watchers.pop().map(|watcher| watcher.send(Ok(())));
         }
         while let Some(&(_, most)) = self.readers.front() {
             let deliver = |bytes: &[u8]| {

@@ -5,15 +5,12 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use skerry::abi::VpeId;
-use skerry::time::{Duration, Instant};
 
 use super::{each, owned};
 use crate::manual::Arguments;
 use crate::run::jobs::Process;
 use crate::run::{Flow, Shell};
 use crate::state::Status;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// There are no signals, but these options all ask for what `kill` does.
 const SIGNALS: [&str; 7] = ["--", "-9", "-15", "-KILL", "-TERM", "-SIGKILL", "-SIGTERM"];
@@ -61,19 +58,10 @@ pub fn wait(shell: &mut Shell, arguments: &Arguments) -> Flow {
     Ok(status)
 }
 
-/// Waits for a job and forgets it.
+/// Waits for a job and forgets it. It stays in the table if Ctrl-C ends the wait.
 fn finish(shell: &mut Shell, position: usize) -> Flow {
-    // A call that Ctrl-C cut short would hold one of the shell's few call slots until the job
-    // ends. So a shell that can be interrupted asks again and again instead.
-    while let job = &mut shell.jobs.0[position]
-        && shell.interrupts.listening()
-        && !job.processes.is_empty()
-        && !job.has_ended()
-    {
-        shell.interrupts.pause(Instant::now() + POLL_INTERVAL)?;
-    }
     let mut job = shell.jobs.0.remove(position);
-    shell.wait_for_all(&mut job.processes)
+    shell.wait_for_all(&mut job.processes).inspect_err(|_| shell.jobs.0.insert(position, job))
 }
 
 pub fn kill(shell: &mut Shell, arguments: &Arguments) -> Flow {

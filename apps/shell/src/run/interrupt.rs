@@ -3,8 +3,9 @@
 //! The terminal answers a call when it is pressed. A shell that has made that call stops waiting,
 //! and drops its foreground processes, which kills them. Theirs die with them in the same way.
 
+use serde::de::DeserializeOwned;
 use skerry::io::TerminalClient;
-use skerry::time::Instant;
+use skerry::process::{Child, ExitStatus};
 use skerry::wait::{self, Pending, Waitable};
 
 use super::{Flow, Stop};
@@ -30,7 +31,7 @@ impl Interrupts {
     }
 
     /// Waits for the reply to `call`, or for Ctrl-C.
-    pub fn wait<T: serde::de::DeserializeOwned>(
+    pub fn wait<T: DeserializeOwned>(
         &self,
         call: skerry::Result<Pending<T>>,
     ) -> Flow<skerry::Result<T>> {
@@ -41,11 +42,8 @@ impl Interrupts {
         Ok(call.and_then(Pending::wait))
     }
 
-    /// Waits until `deadline`, or for Ctrl-C.
-    pub fn pause(&self, deadline: Instant) -> Flow<()> {
-        if let Some(interrupt) = &self.0 {
-            _ = wait::any(&[interrupt], Some(deadline));
-        }
-        self.check()
+    /// Waits for a process to end, or for Ctrl-C. A plain wait is cheaper, where that will do.
+    pub fn wait_for(&self, child: &Child) -> Flow<skerry::Result<ExitStatus>> {
+        if self.listening() { self.wait(child.start_wait()) } else { Ok(child.wait()) }
     }
 }

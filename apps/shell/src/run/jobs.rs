@@ -31,7 +31,7 @@ impl Process {
     pub fn wait(&mut self, shell: &mut Shell) -> Flow {
         let status = match self {
             Self::Ended(status) => *status,
-            Self::Running(child) => match shell.interrupts.wait(child.start_wait())? {
+            Self::Running(child) => match shell.interrupts.wait_for(child)? {
                 Ok(exit) => Status(exit.code()),
                 Err(error) => shell.fail(format_args!("lost VPE {}: {error}", child.id())),
             },
@@ -66,19 +66,6 @@ pub struct Job {
     pub processes: Vec<Process>,
 }
 
-impl Job {
-    pub fn has_ended(&mut self) -> bool {
-        if self.status.is_none() {
-            self.status = self
-                .processes
-                .iter_mut()
-                .try_fold(None, |_, process| process.poll().map(Some))
-                .flatten();
-        }
-        self.status.is_some()
-    }
-}
-
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "[{}] ", self.number)?;
@@ -105,7 +92,13 @@ impl Jobs {
 
     /// Notes which jobs have ended.
     pub fn poll(&mut self) {
-        self.0.iter_mut().for_each(|job| _ = job.has_ended());
+        for job in self.0.iter_mut().filter(|job| job.status.is_none()) {
+            job.status = job
+                .processes
+                .iter_mut()
+                .try_fold(None, |_, process| process.poll().map(Some))
+                .flatten();
+        }
     }
 
     /// Removes the jobs that are known to have ended.
