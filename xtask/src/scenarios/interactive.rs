@@ -13,7 +13,7 @@ scenarios![
     the_terminal_is_restored_however_the_run_ends,
 ];
 
-fn at_prompt() -> Result<Terminal> {
+pub fn at_prompt() -> Result<Terminal> {
     let mut terminal = Terminal::open(Run::shell())?;
     terminal.expect(PROMPT)?;
     Ok(terminal)

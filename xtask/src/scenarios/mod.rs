@@ -25,6 +25,7 @@ mod kernels;
 mod machines;
 mod refusals;
 mod setup;
+mod shell;
 mod state;
 mod streams;
 
@@ -48,6 +49,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         files::SCENARIOS,
         machines::SCENARIOS,
         exhaustion::SCENARIOS,
+        shell::SCENARIOS,
         streams::SCENARIOS,
         interactive::SCENARIOS,
         crashes::SCENARIOS,
