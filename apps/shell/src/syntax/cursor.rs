@@ -67,7 +67,12 @@ impl<'a> Cursor<'a> {
         self.last_line = line;
         let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or(error(Problem::NotText))?;
-        Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches('\r').into()))
+        let text = text.trim_start_matches('\u{feff}').trim_end_matches('\r');
+        if text.contains('\r') {
+            let (syntax, advice) = ("a lone carriage return", "end lines with LF or CRLF");
+            return Err(error(Problem::Unsupported { syntax, advice }));
+        }
+        Ok(Some(text.into()))
     }
 
     /// Appends the source's next line, if it has one.

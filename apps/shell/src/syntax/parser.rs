@@ -206,6 +206,15 @@ impl<'a> Parser<'a> {
         if CLOSERS.contains(&self.cursor.token()) {
             return Err(self.cursor.unexpected("a command"));
         }
+        if self
+            .cursor
+            .token()
+            .split(['=', '\'', '"'])
+            .next()
+            .is_some_and(|name| name.contains('\u{a0}'))
+        {
+            return Err(self.unsupported("a no-break space between words", "type a plain space"));
+        }
         let (mut assignments, mut words) = (Vec::new(), Vec::<Word>::new());
         loop {
             if let Some(redirection) = self.redirection()? {
@@ -306,6 +315,10 @@ impl<'a> Parser<'a> {
         let mut text = String::new();
         loop {
             let Some(next) = self.cursor.take_line()? else {
+                if text.lines().any(|line| line.trim() == delimiter) {
+                    let (syntax, advice) = ("a blank beside the word that ends `<<`", "remove it");
+                    return Err(self.unsupported(syntax, advice));
+                }
                 let problem = Problem::Unclosed { opener: "<<".into(), closer: delimiter };
                 return Err(SyntaxError { line, problem });
             };
