@@ -4,6 +4,7 @@ mod bench;
 mod driver;
 mod nvm;
 mod scenarios;
+mod sim;
 mod test;
 
 use std::process::ExitCode;
@@ -16,8 +17,11 @@ use clap::Parser;
 enum Task {
     #[command(flatten)]
     Skerry(skerry_cli::Command),
-    /// Check format and lints, then run the host tests, the guest tests and the scenarios
+    /// Check format and lints, then run the host tests, the simulator, the guest tests and the scenarios
     Test(test::Options),
+    /// Check the capability protocol in the simulator
+    #[command(disable_help_flag = true)]
+    Sim(sim::Options),
     /// Measure instructions and wall time per operation
     Bench(bench::Options),
     /// Measure NVM writes, throughput and recovery time at each persist level
@@ -30,6 +34,7 @@ fn main() -> ExitCode {
     skerry_cli::conclude(match Task::parse() {
         Task::Skerry(command) => command.execute(),
         Task::Test(options) => test::run(&options),
+        Task::Sim(options) => sim::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::BenchNvm(options) => nvm::measure::run(&options),
         Task::Kills(options) => nvm::kill::run(&options),

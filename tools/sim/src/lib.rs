@@ -12,6 +12,7 @@
 //! docs/simulator.md is the guide.
 
 mod cost;
+pub mod explore;
 mod failure;
 mod judge;
 mod race;
@@ -25,7 +26,7 @@ mod system;
 mod words;
 mod world;
 
-pub use cost::{Cost, Costs};
+pub use cost::{Cost, Costs, Tree};
 pub use failure::Failure;
 pub use judge::model::Capability;
 pub use judge::{Invariant, Ruling, Violation};
@@ -35,3 +36,7 @@ pub use script::{Held, INIT, Service, Vpe};
 pub use shape::Shape;
 pub use step::Step;
 pub use world::{Rule, World};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/simulator.md")]
+struct Guide;

@@ -25,6 +25,7 @@ macro_rules! races {
 
         impl Race {
             pub const ALL: &[Self] = &[$(Self::$name),*];
+            pub const TABLE_2: &[Self] = Self::ALL.split_at(9).0;
 
             pub const fn text(self) -> &'static str {
                 match self {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use skerry_abi::syscall::{Reply, Syscall};
-use skerry_abi::{PeId, Result};
+use skerry_abi::{PeId, Result, wire};
 
 use crate::judge::{Ruling, require};
 use crate::race::{self, Races};
@@ -22,6 +23,18 @@ pub struct Trace {
     /// The steps that set the scene. A report leaves them out.
     pub prelude: Vec<Step>,
     pub steps: Vec<Step>,
+}
+
+impl Trace {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_extend(self, Vec::new()).expect("a vector has room for any trace")
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> anyhow::Result<Self> {
+        let trace: Self = wire::decode(bytes).ok().context("it is not a whole trace")?;
+        trace.shape.validate()?;
+        Ok(trace)
+    }
 }
 
 /// What a run has done so far.

@@ -25,7 +25,7 @@ pub struct Held {
 impl Held {
     pub(crate) const QUOTA: Self = Self { pe: INIT, selector: init_caps::QUOTA };
     pub(crate) const NAMES: Self = Self { pe: INIT, selector: init_caps::NAMES };
-    pub const SYSTEM: Self = Self { pe: INIT, selector: init_caps::SYSTEM };
+    pub(crate) const SYSTEM: Self = Self { pe: INIT, selector: init_caps::SYSTEM };
 
     pub fn revoke(self, scope: Scope) -> Syscall {
         Syscall::Revoke { cap: self.selector, scope }
@@ -168,7 +168,10 @@ impl Run {
 
     /// Obtains `cap` from its holder, through a session with it or its name.
     pub fn obtain(&mut self, via: Held, cap: Held) -> Ruling<Held> {
-        let into = self.free_selector(via.pe);
+        self.obtain_into(via, cap, self.free_selector(via.pe))
+    }
+
+    pub(crate) fn obtain_into(&mut self, via: Held, cap: Held, into: Selector) -> Ruling<Held> {
         self.call(via.pe, via.obtain(into, None))?;
         self.answer(cap.pe, via.pe, cap.give())?;
         self.drain()?;

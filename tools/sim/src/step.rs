@@ -34,3 +34,23 @@ pub enum Step {
     /// The earliest deadline that a kernel keeps passes.
     Expire(GroupId),
 }
+
+impl Step {
+    /// A service answers `client`, and listens for the next exchange.
+    pub fn answer(service: PeId, client: PeId, verdict: Verdict) -> Self {
+        Self::Answer { service, client, verdict, then_listen: true }
+    }
+
+    /// The PE whose program takes the step, unless a kernel does.
+    pub(crate) fn program(&self) -> Option<PeId> {
+        match *self {
+            Self::Call(pe, _)
+            | Self::Garble(pe, _)
+            | Self::Answer { service: pe, .. }
+            | Self::Send(pe, _)
+            | Self::Reply(pe, _)
+            | Self::Crash(pe) => Some(pe),
+            _ => None,
+        }
+    }
+}

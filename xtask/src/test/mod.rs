@@ -13,7 +13,7 @@ use skerry_cli::Workspace;
 
 use self::tally::Tally;
 use crate::driver::{self, Run};
-use crate::scenarios;
+use crate::{scenarios, sim};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -34,6 +34,8 @@ enum Stage {
     Lint,
     /// cargo test
     Host,
+    /// Random runs that reach every race, and the exhaustive search
+    Sim,
     /// guest-tests, in one boot
     Guest,
     /// The command line, end to end
@@ -59,6 +61,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let ran = built.and_then(|()| match stage {
             Stage::Lint => lint(&workspace, &mut tally),
             Stage::Host => host(&workspace, filter, &mut tally),
+            Stage::Sim => simulate(&workspace, filter, &mut tally),
             Stage::Guest => guest(filter, &mut tally),
             Stage::Scenarios => run_scenarios(filter, &mut tally),
         });
@@ -70,21 +73,23 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     Ok(tally.conclude())
 }
 
+/// Counts a command as one test, which passes if the command succeeds.
+fn check(tally: &mut Tally, name: &str, command: &mut Command) {
+    let started = Instant::now();
+    let result = command.status().map_err(Into::into).and_then(|status| {
+        ensure!(status.success(), "{command:?} failed");
+        Ok(())
+    });
+    tally.record(name, started.elapsed(), result);
+}
+
 fn lint(workspace: &Workspace, tally: &mut Tally) -> Result<()> {
-    let mut check = |name: &str, command: &mut Command| {
-        let started = Instant::now();
-        let result = command.status().map_err(Into::into).and_then(|status| {
-            ensure!(status.success(), "{command:?} failed");
-            Ok(())
-        });
-        tally.record(name, started.elapsed(), result);
-    };
     let strictly = ["--quiet", "--", "--deny=warnings"];
-    check("rustfmt", workspace.cargo().args(["fmt", "--all", "--check"]));
+    check(tally, "rustfmt", workspace.cargo().args(["fmt", "--all", "--check"]));
     let everything = ["clippy", "--workspace", "--all-targets"];
-    check("clippy for the host", workspace.cargo().args(everything).args(strictly));
+    check(tally, "clippy for the host", workspace.cargo().args(everything).args(strictly));
     for (name, mut command) in workspace.guests(|_| true).cargo("clippy") {
-        check(&format!("clippy for {name}"), command.args(strictly));
+        check(tally, &format!("clippy for {name}"), command.args(strictly));
     }
     Ok(())
 }
@@ -93,6 +98,15 @@ fn host(workspace: &Workspace, filter: &str, tally: &mut Tally) -> Result<()> {
     let mut cargo = workspace.cargo();
     cargo.args(["test", "--workspace", "--no-fail-fast", "--quiet"]);
     tally.follow("cargo test", cargo.args(["--", "--format=pretty", filter]))
+}
+
+fn simulate(workspace: &Workspace, filter: &str, tally: &mut Tally) -> Result<()> {
+    for (name, argument) in [("random runs", "--every-race"), ("exhaustive search", "explore")] {
+        if name.contains(filter) {
+            check(tally, name, &mut sim::command(workspace, &[argument]));
+        }
+    }
+    Ok(())
 }
 
 fn guest(filter: &str, tally: &mut Tally) -> Result<()> {

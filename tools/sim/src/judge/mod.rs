@@ -22,6 +22,9 @@ use self::model::{Holder, Model, Status};
 use crate::shared::Shared;
 use crate::system::{Observation, System};
 
+/// How many unsent messages a kernel may keep for each PE in the system, beyond one for each node.
+const BACKLOG_PER_PE: usize = 4;
+
 /// The name of something that must hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Invariant(pub &'static str);
@@ -226,12 +229,12 @@ impl Review<'_> {
                 );
             }
         }
-        let site = self.system.site(group);
+        let kernel = &self.system.site(group).kernel;
         let mut charged = 0;
-        for info in site.vpes() {
-            let (pe, used) = (info.id.pe(), info.used);
+        for (vpe, used, own_limits) in kernel.accounts() {
+            let pe = vpe.pe();
             let holder = self.model.holder(pe);
-            let limits = holder.limits.unwrap_or(info.limits);
+            let limits = holder.limits.unwrap_or(own_limits);
             require!(used.min(limits) == used, BOUNDED, "VPE {pe} uses {used:?} of {limits:?}");
             let held = holder.capabilities.len();
             require!(
@@ -242,7 +245,7 @@ impl Review<'_> {
             );
             charged += used.capabilities;
         }
-        let info = site.kernel.info();
+        let info = kernel.info();
         let stored = info.capabilities + info.remote_children;
         require!(
             stored <= charged && charged <= shape.capacity,
@@ -250,6 +253,9 @@ impl Review<'_> {
             "kernel {group} stores {stored} nodes, has charged for {charged} and has room for {}",
             shape.capacity
         );
+        let (backlog, most) =
+            (kernel.backlog(), stored as usize + BACKLOG_PER_PE * shape.topology().pes());
+        require!(backlog <= most, BOUNDED, "kernel {group} has {backlog} messages in its backlogs");
         Ok(())
     }
 }

@@ -108,7 +108,7 @@ impl Judge {
             );
             if all_exited {
                 let bytes = info.memory_bytes - info.free_memory_bytes;
-                let units: u32 = site.vpes().map(|vpe| vpe.used.capabilities).sum();
+                let units: u32 = site.kernel.accounts().map(|(_, used, _)| used.capabilities).sum();
                 let pes = info.pes - info.free_pes - 1;
                 require!(
                     (bytes, units, pes) == (0, 0, 0),

@@ -39,8 +39,8 @@ pub enum Action {
 
 /// Each action, its weight, and in how many runs of eight it is on.
 const ACTIONS: [(Action, u16, u8); 20] = [
-    (Action::Obtain, 900, 8),
-    (Action::Delegate, 600, 7),
+    (Action::Obtain, 1200, 8),
+    (Action::Delegate, 900, 7),
     (Action::Revoke, 450, 8),
     (Action::Prune, 200, 6),
     (Action::Allocate, 200, 7),
@@ -72,6 +72,8 @@ pub struct Mix {
     pub(super) kernel_share: usize,
     /// Whether the link or kernel that has waited longest tends to wait longer.
     pub(super) unfair: bool,
+    /// Of 16 turns, how many go to a program whose capability is caught up in an operation.
+    pub(super) meddling: usize,
     pub(super) refusals: bool,
     /// Whether some services never answer.
     pub(super) silence: bool,
@@ -96,11 +98,11 @@ impl Mix {
             window: [1, 1, 2, LINK_WINDOW][rng.usize(..4)],
             nodes_per_step: [1, 1, 2, 256][rng.usize(..4)],
             keys_per_message: [1, 2, KEYS_PER_MESSAGE][rng.usize(..3)],
-            capacity: [64, 1024, 1024][rng.usize(..3)]
+            capacity: [64, 1024, 1024, 1024][rng.usize(..4)]
                 .max(16 * u32::from(kernels.unwrap_or(drawn)) + 32),
         };
         let limits = Limits {
-            capabilities: [10, 16, u32::MAX, u32::MAX][rng.usize(..4)],
+            capabilities: [12, 20, u32::MAX, u32::MAX, u32::MAX, u32::MAX][rng.usize(..6)],
             memory_bytes: [u64::from(fixed_pages + 6) * PAGE_SIZE, u64::MAX][rng.usize(..2)],
         };
         let mut total = 0;
@@ -117,11 +119,16 @@ impl Mix {
             limits,
             kernel_share: rng.usize(7..=14),
             unfair: rng.bool(),
+            meddling: [0, 1, 3, 6][rng.usize(..4)],
             refusals: rng.bool(),
             silence: rng.u8(..4) == 0,
             deadlines: rng.bool(),
             mistakes: rng.u8(..4) == 0,
         }
+    }
+
+    pub(super) fn is_on(&self, action: Action) -> bool {
+        self.actions.iter().any(|&(on, _)| on == action)
     }
 
     pub(super) fn action(&self, roll: &mut Roll) -> Action {

@@ -8,14 +8,14 @@ mod turn;
 use fastrand::Rng;
 pub use mix::Mix;
 pub use roll::Roll;
-use skerry_abi::object::Narrowing;
+use skerry_abi::object::{Kind, Narrowing};
 use skerry_abi::syscall::Syscall;
 use skerry_abi::{GroupId, PeId, Rights, Span};
 
 use self::turn::Turn;
 use crate::cost::{Cost, Costs};
 use crate::judge::{Ruling, require};
-use crate::{Failure, Held, INIT, Run, Step, Tally};
+use crate::{Capability, Failure, Held, INIT, Run, Step, Tally};
 
 /// How many service names the programs share.
 const NAMES: u64 = 2;
@@ -80,24 +80,47 @@ impl Game<'_> {
 
     fn roll(&mut self, mut roll: Roll) -> Ruling {
         self.steps.clear();
-        self.steps.extend(self.run.world.kernel_steps());
+        self.run.world.kernel_steps().for_each(|step| self.steps.push(step));
         let step = if roll.below(16) < self.mix.kernel_share && !self.steps.is_empty() {
             let (one, other) = (roll.below(self.steps.len()), roll.below(self.steps.len()));
             Some(self.steps.swap_remove(if self.mix.unfair { one.max(other) } else { one }))
         } else if self.mix.deadlines && roll.one_in(12) {
             Some(Step::Expire(GroupId(roll.below(self.mix.shape.kernels.into()) as u8)))
         } else {
-            self.turn(&mut roll)
+            let meddles = roll.below(16) >= 16 - self.mix.meddling;
+            meddles.then(|| self.meddling(&mut roll)).flatten().or_else(|| self.turn(&mut roll))
         };
         step.map_or(Ok(()), |step| self.run.step(step).map(drop))
     }
 
-    /// The step of the first program that has one, from a random PE on.
+    /// All PEs, from a random one on.
+    fn pes(&self, roll: &mut Roll) -> impl Iterator<Item = PeId> + use<> {
+        let count = self.mix.shape.topology().pes();
+        let first = roll.below(count);
+        (first..count).chain(0..first).map(|pe| PeId(pe as u16))
+    }
+
+    /// A step on a relative of a capability that is being exchanged or revoked.
+    fn meddling(&self, roll: &mut Roll) -> Option<Step> {
+        let (world, model) = (&self.run.world, &self.run.world.judge.model);
+        let busy = self.pes(roll).map(|pe| model.holder(pe)).find_map(|holder| {
+            let revoked = holder.calls.iter().find_map(|call| Some(call.revokes()?.0));
+            revoked.or_else(|| holder.permits.iter().find_map(|it| it.place.and(it.parent)?.key))
+        })?;
+        let mut relatives = model.descendants(busy);
+        relatives.extend(model.lineage(busy));
+        let fair = |cap: &&Capability| {
+            let lasting = matches!(cap.object.kind(), Kind::Name | Kind::Quota | Kind::System);
+            !lasting && cap.key.pe() != INIT && world.is_running(cap.key.pe())
+        };
+        let cap = roll.pick(relatives.iter().filter(fair))?;
+        Turn { world, mix: self.mix, roll, pe: cap.key.pe() }.meddle(cap)
+    }
+
+    /// The step of the first of a few programs that has one.
     fn turn(&self, roll: &mut Roll) -> Option<Step> {
-        let (world, pes) = (&self.run.world, self.mix.shape.topology().pes());
-        let first = roll.below(pes);
-        let order = (first..pes).chain(0..first).map(|pe| PeId(pe as u16));
-        let mut running = order.filter(|&pe| world.is_running(pe)).take(3);
+        let world = &self.run.world;
+        let mut running = self.pes(roll).filter(|&pe| world.is_running(pe)).take(3);
         running.find_map(|pe| Turn { world, mix: self.mix, roll, pe }.step())
     }
 

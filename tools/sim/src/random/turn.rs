@@ -12,10 +12,17 @@ use super::mix::Action;
 use super::{Mix, NAMES, Roll};
 use crate::judge::model::{Holder, Status};
 use crate::system::ENTRY;
-use crate::{Capability, INIT, Step, World};
+use crate::{Capability, Held, INIT, Step, World};
 
 /// Programs use few selectors, so that each is soon used again.
 const SELECTORS: u32 = 14;
+
+fn server_of(cap: &Capability) -> Option<PeId> {
+    match cap.object {
+        Object::Session(channel) => Some(channel.gate.pe),
+        _ => None,
+    }
+}
 
 pub struct Turn<'a> {
     pub world: &'a World,
@@ -53,12 +60,30 @@ impl<'a> Turn<'a> {
         Some(Step::Call(pe, call))
     }
 
+    /// Revokes `cap` or passes it on, while some other operation is at work on its tree.
+    pub fn meddle(&mut self, cap: &Capability) -> Option<Step> {
+        let (pe, cap) = (self.pe, cap.selector?);
+        let call = match self.roll.below(8) {
+            7 if self.mix.is_on(Action::Crash) && self.roll.one_in(2) => {
+                return Some(Step::Crash(pe));
+            }
+            _ if self.world.system.hardware.pe(pe).program.is_busy() => return None,
+            0..=2 => Syscall::Revoke { cap, scope: Scope::Whole },
+            3..=5 => Syscall::Revoke { cap, scope: Scope::Children },
+            _ => Held { pe, selector: self.session()? }.delegate(cap, self.deadline()),
+        };
+        Some(Step::Call(pe, call))
+    }
+
     pub fn answer(&mut self, exchange: Key, direction: Direction) -> Step {
         let verdict = match direction {
             _ if self.mix.refusals && self.roll.one_in(6) => None,
             Direction::Obtain if !self.errs() => {
-                let wanted = self.roll.one_of([Kind::Memory, Kind::Memory, Kind::Session]);
-                let cap = self.of_kind(wanted).or_else(|| self.passable());
+                let mut held = self.world.judge.model.holder(exchange.pe()).capabilities.iter();
+                let connected = held.any(|cap| server_of(cap) == Some(self.pe));
+                let session =
+                    (!connected || self.roll.one_in(8)).then(|| self.of_kind(Kind::Session));
+                let cap = session.flatten().or_else(|| self.passable());
                 cap.map(|cap| Verdict::Give { cap, rights: self.rights() })
             }
             _ => Some(Verdict::Accept { into: self.free(self.pe) }),
@@ -118,14 +143,15 @@ impl<'a> Turn<'a> {
         let (into, note) = (self.free(self.pe), Note::EMPTY);
         Some(match action {
             Action::Obtain => {
-                let kind = self.roll.one_of([Kind::Name, Kind::Session]);
-                let via = self.of_kind(kind).or_else(|| self.of_kind(Kind::Name))?;
+                let session = if self.roll.one_in(3) { None } else { self.session() };
+                let single = |cap: &Capability| matches!(cap.object, Object::Name { names, .. } if names.len == 1);
+                let via = session.or_else(|| self.select(single))?;
                 let group = (!self.roll.one_in(4)).then(|| self.group());
                 let (activate, deadline) = (!self.roll.one_in(3), self.deadline());
                 Syscall::Obtain { via, group, into, activate, note, deadline }
             }
             Action::Delegate => {
-                let (via, cap) = (self.of_kind(Kind::Session)?, self.passable()?);
+                let (via, cap) = (self.session()?, self.passable()?);
                 Syscall::Delegate {
                     via,
                     cap,
@@ -246,8 +272,21 @@ impl<'a> Turn<'a> {
         self.select(|cap| cap.object.kind() == kind)
     }
 
+    /// Mostly a session with another VPE.
+    fn session(&mut self) -> Option<Selector> {
+        let (pe, anyone) = (self.pe, self.roll.one_in(16));
+        self.select(|cap| server_of(cap).is_some_and(|server| anyone || server != pe))
+    }
+
+    /// Mostly memory that came from elsewhere, so that chains grow long.
+    fn memory(&mut self) -> Option<Selector> {
+        let received = |cap: &Capability| cap.object.kind() == Kind::Memory && cap.parent.is_some();
+        let received = if self.roll.one_in(4) { None } else { self.select(received) };
+        received.or_else(|| self.of_kind(Kind::Memory))
+    }
+
     fn passable(&mut self) -> Option<Selector> {
-        let memory = if self.roll.one_in(3) { None } else { self.of_kind(Kind::Memory) };
+        let memory = if self.roll.one_in(4) { None } else { self.memory() };
         let own =
             |kind| matches!(kind, Kind::Vpe | Kind::Mapping | Kind::ReceiveGate | Kind::Service);
         memory.or_else(|| self.select(|cap| !own(cap.object.kind())))
@@ -257,12 +296,13 @@ impl<'a> Turn<'a> {
     /// program needs to go on.
     fn victim(&mut self) -> Option<Selector> {
         let model = &self.world.judge.model;
-        let spare = self.pe != INIT && self.roll.one_in(16);
+        let (spare, sessions) = (self.pe != INIT && self.roll.one_in(16), self.roll.one_in(3));
         let fair = |cap: &Capability| match cap.object {
             Object::Memory(_) => {
                 self.pe != INIT || cap.dram().is_some_and(|it| it.start > PAGE_SIZE)
             }
-            Object::Mapping(_) | Object::SendGate(_) | Object::Session(_) => true,
+            Object::Mapping(_) | Object::SendGate(_) => true,
+            Object::Session(_) => sessions,
             _ => spare || (self.pe != INIT && cap.key.object() > 8 && cap.children == 0),
         };
         let style = self.roll.below(4);
@@ -283,9 +323,11 @@ impl<'a> Turn<'a> {
         if self.errs() {
             return Selector(self.roll.one_of([0, 1, 2, 60, 200, 300, Selector::LIMIT, u32::MAX]));
         }
-        let holder = self.world.judge.model.holder(pe);
-        let mut free = (1..).map(Selector).filter(|&selector| holder.at(selector).is_none());
-        free.nth(self.roll.below(3) / 2).expect("selectors outnumber capabilities")
+        let held = self.world.judge.model.holder(pe).capabilities.iter();
+        let bit = |selector: Selector| 1u128.checked_shl(selector.0);
+        let taken = held.filter_map(|cap| bit(cap.selector?)).fold(1, |all, bit| all | bit);
+        let skipped = if self.roll.one_in(3) { taken | taken.wrapping_add(1) } else { taken };
+        Selector(skipped.trailing_ones())
     }
 
     fn group(&mut self) -> GroupId {

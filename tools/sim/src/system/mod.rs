@@ -123,14 +123,14 @@ impl System {
             let behind = self.flights[..position].iter().any(|f| (f.from, f.to) == (from, to));
             (!behind).then_some(Step::Deliver { from, to })
         });
-        let own = self.groups().flat_map(|group| {
-            let ready = self.hardware.pe(self.shape.topology().kernel_pe(group)).dtu.ready();
-            let take = ready.contains(SYSCALLS).then_some(Step::Take(group));
-            let credit = ready.contains(Source::CREDIT).then_some(Step::Credit(group));
-            let work = self.site(group).kernel.has_work().then_some(Step::Work(group));
-            take.into_iter().chain(credit).chain(work)
-        });
-        deliveries.chain(own)
+        let ready = |group| self.hardware.pe(self.shape.topology().kernel_pe(group)).dtu.ready();
+        let takes = self.groups().filter(move |&group| ready(group).contains(SYSCALLS));
+        let credits = self.groups().filter(move |&group| ready(group).contains(Source::CREDIT));
+        let work = self.groups().filter(|&group| self.site(group).kernel.has_work());
+        deliveries
+            .chain(credits.map(Step::Credit))
+            .chain(work.map(Step::Work))
+            .chain(takes.map(Step::Take))
     }
 
     /// Takes a step, unless it is not possible now. Returns the kernel that took it, if one did.
