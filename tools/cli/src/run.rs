@@ -41,7 +41,7 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
     let image = image::build(plan, &guests, &additions, state.as_ref().map(|it| it.devices))?;
 
-    let launch = Launch { options, shape, fabric, image: image.path(), state: state.as_ref() };
+    let launch = Launch { options, shape, fabric, image: &image, state: state.as_ref() };
     let ending = machine::run(&launch, symbols)?;
     state.map(State::close).transpose()?;
     Ok(ending.report())

@@ -6,6 +6,7 @@ mod addition;
 mod archive;
 mod program;
 
+use std::fs::File;
 use std::io::Write;
 use std::time::SystemTime;
 
@@ -14,7 +15,6 @@ use serde::Serialize;
 use skerry_abi::boot::{BootHeader, BootProgram, NvmDevices, Segment};
 use skerry_abi::system::System;
 use skerry_abi::{PAGE_SIZE, Rights, Span, VirtAddr, layout, wire};
-use tempfile::NamedTempFile;
 
 pub use self::addition::Addition;
 pub use self::archive::guest_path;
@@ -24,13 +24,13 @@ use crate::description::Plan;
 use crate::size::Size;
 use crate::workspace::{Guests, Role};
 
-/// Writes a boot image to a temporary file.
+/// Writes a boot image to a file without a name, which no ending of the launcher leaves behind.
 pub fn build(
     plan: Plan,
     guests: &Guests,
     additions: &[Addition],
     nvm: Option<NvmDevices>,
-) -> Result<NamedTempFile> {
+) -> Result<File> {
     let shape = plan.shape;
     let boot_unix_nanos = unix_nanos(SystemTime::now());
     let mut archive = Archive::new(boot_unix_nanos);
@@ -65,9 +65,9 @@ pub fn build(
     };
     wire::encode(&header, &mut front[..PAGE_SIZE as usize])?;
 
-    let mut file = NamedTempFile::with_prefix("skerry-").context("cannot create the boot image")?;
+    let mut file = tempfile::tempfile().context("cannot create the boot image")?;
     file.write_all(&front).context("cannot write the boot image")?;
-    archive.write(file.as_file(), place.start)?;
+    archive.write(&file, place.start)?;
     Ok(file)
 }
 

@@ -13,6 +13,7 @@ mod symbols;
 mod terminal;
 
 use std::ffi::c_int;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -45,7 +46,7 @@ pub struct Launch<'a> {
     pub options: &'a RunOptions,
     pub shape: Shape,
     pub fabric: &'a Path,
-    pub image: &'a Path,
+    pub image: &'a File,
     pub state: Option<&'a State>,
 }
 

@@ -1,7 +1,7 @@
 //! The QEMU process and the machine that it emulates.
 
 use std::ffi::OsString;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt;
 use skerry_abi::console::{MAX_CHUNK_BYTES, WINDOW_FRAMES};
 use skerry_abi::log::{EXIT_PORT, LOG_PORT};
@@ -38,16 +39,17 @@ impl Qemu {
     pub fn start(launch: &Launch) -> Result<(Self, Links)> {
         // QEMU joins the guardian's process group, so `kill 0` can hit no other process.
         let script = r#"rm -rf -- "$@"; kill -s KILL 0"#;
-        let temporary = [Some(launch.image), launch.state.and_then(State::temporary_folder)];
-        let temporary: Vec<_> = temporary.into_iter().flatten().map(Path::as_os_str).collect();
+        let temporary = launch.state.and_then(State::temporary_folder).map(Path::as_os_str);
         // The guardian shares the state folder's lock, which so lasts for as long as QEMU may write.
         let lock = launch.state.map(|state| state.folder.share_lock()).transpose()?;
         let guardian =
-            Guardian::spawn(script, &temporary, lock.map_or(Stdio::null(), Stdio::from))?;
+            Guardian::spawn(script, temporary.as_slice(), lock.map_or(Stdio::null(), Stdio::from))?;
         let (console, guest_console) = UnixStream::pair()?;
         // QEMU drops console output that its socket cannot take, so a whole window must fit.
         sockopt::set_socket_send_buffer_size(&guest_console, 4 * WINDOW_FRAMES * MAX_CHUNK_BYTES)?;
         let (log, guest_log) = UnixStream::pair()?;
+        // QEMU inherits the boot image, and opens it by its descriptor.
+        fcntl_setfd(launch.image, FdFlags::empty())?;
         let mut command = command(launch);
         if launch.options.verbose {
             tell(format_args!("skerry: starting {command:?}"));
@@ -88,7 +90,7 @@ fn command(Launch { options, shape, fabric, image, state }: &Launch) -> Command 
         Accelerator::Kvm => &["-accel", "kvm"],
     });
     qemu.args(["-smp", &shape.cpus.to_string(), "-m", &format!("{}M", shape.memory.0 >> 20)]);
-    qemu.arg("-kernel").arg(fabric).arg("-initrd").arg(image);
+    qemu.arg("-kernel").arg(fabric).args(["-initrd", &format!("/dev/fd/{}", image.as_raw_fd())]);
     qemu.args(["-chardev", "socket,id=console,fd=0", "-chardev", "socket,id=log,fd=1"]);
     for device in [
         &format!("isa-debugcon,iobase={LOG_PORT:#x},chardev=log"),
