@@ -52,18 +52,18 @@ impl Outcome {
     }
 
     /// Standard error is empty.
-    pub fn is_quiet(self) -> Result<Self> {
+    pub fn says_nothing(self) -> Result<Self> {
         ensure!(self.stderr.is_empty(), "expected nothing on standard error\n{self}");
         Ok(self)
     }
 
     /// Success, with exactly this output and no message.
     pub fn gives(self, expected: impl AsRef<[u8]>) -> Result<()> {
-        self.exits(0)?.prints(expected)?.is_quiet().map(drop)
+        self.exits(0)?.prints(expected)?.says_nothing().map(drop)
     }
 
-    /// The launcher booted nothing, and said why with these phrases.
-    pub fn is_refused(self, phrases: &[&str]) -> Result<()> {
+    /// The launcher boots nothing, and says why with these phrases.
+    pub fn refuses(self, phrases: &[&str]) -> Result<()> {
         self.exits(2)?.prints("")?.says(phrases).map(drop)
     }
 }

@@ -22,7 +22,7 @@ scenarios![
 
 fn exit_statuses_come_through() -> Result<()> {
     for (line, code) in [("true", 0), ("false", 1), ("exit 255", 255), ("poweroff", 0)] {
-        Run::line(line).finish()?.exits(code)?.prints("")?.is_quiet()?;
+        Run::line(line).finish()?.exits(code)?.prints("")?.says_nothing()?;
     }
     Run::line("on 2 sh -c 'exit 42'").finish()?.exits(42)?;
     Run::line("nonesuch").finish()?.exits(127)?.says(&["nonesuch"])?;
@@ -43,7 +43,7 @@ fn printing(run: Run) -> Result<Child> {
 fn a_closed_standard_output_ends_the_run() -> Result<()> {
     let mut launcher = printing(Run::line("while true; do cat /bin/sh; done"))?;
     drop(launcher.stdout.take());
-    Outcome::of(launcher)?.exits(141)?.is_quiet().map(drop)
+    Outcome::of(launcher)?.exits(141)?.says_nothing().map(drop)
 }
 
 fn signals_leave_nothing_behind() -> Result<()> {
@@ -54,7 +54,7 @@ fn signals_leave_nothing_behind() -> Result<()> {
         kill_process(Pid::from_child(&launcher), signal)?;
         let outcome = Outcome::of(launcher)?;
         ensure!(outcome.status.signal() == Some(signal.as_raw()), "after {signal:?}\n{outcome}");
-        ensure!(fs::read_dir(temporary.path())?.count() == 0, "{signal:?} left the boot image");
+        ensure!(fs::read_dir(temporary.path())?.count() == 0, "{signal:?} left temporary files");
     }
     Ok(())
 }

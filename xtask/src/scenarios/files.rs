@@ -50,9 +50,8 @@ fn a_folder_survives_import_and_export() -> Result<()> {
         listing.contains("-0751            0  empty\n") && listing.contains("link -> d/é"),
         "{listing}"
     );
-    fs(&state, &["ls", "/data/absent"])?.is_refused(&["/data/absent", "no such file"])?;
-    fs(&state, &["ls", "--region", "other"])?
-        .is_refused(&["no persistent region `other`", "data"])?;
+    fs(&state, &["ls", "/data/absent"])?.refuses(&["/data/absent", "no such file"])?;
+    fs(&state, &["ls", "--region", "other"])?.refuses(&["no persistent region `other`", "data"])?;
 
     fs(&state, &["export", "/data/in", &text(&folder, "out")])?.exits(0)?;
     for (name, bytes) in files {

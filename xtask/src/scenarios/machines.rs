@@ -21,7 +21,7 @@ fn boots_on_any_number_of_vcpus(kernels: usize) -> Result<()> {
     let line = format!("demo > /tmp/demo && echo far | on {last} cat && on {last} kernels");
     for cpus in [1, 2, 4] {
         let run = Run::line(&line).options(&format!("--kernels {kernels} --cpus {cpus}"));
-        let outcome = run.finish()?.exits(0)?.is_quiet()?;
+        let outcome = run.finish()?.exits(0)?.says_nothing()?;
         let groups = column(&outcome.text(), "PES")?.len();
         ensure!(
             outcome.text().starts_with("far\n") && groups == kernels,

@@ -32,7 +32,7 @@ fn bad_options() -> Result<()> {
         ("--with guest-test", &["did you mean `guest-tests`?"]),
     ];
     cases.into_iter().try_for_each(|(options, phrases)| {
-        Run::line("echo booted").options(options).finish()?.is_refused(phrases)
+        Run::line("echo booted").options(options).finish()?.refuses(phrases)
     })
 }
 
@@ -40,13 +40,13 @@ fn a_bad_system_file() -> Result<()> {
     let folder = Folder::new()?;
     let system = folder.file("my.toml", "[program.sh]\nmain = true\nuse = ['pipes']\n")?;
     let outcome = Run::shell().option("--system", system).finish()?;
-    outcome.is_refused(&["unknown key `use`", "my.toml:3:1", "did you mean `uses`?"])
+    outcome.refuses(&["unknown key `use`", "my.toml:3:1", "did you mean `uses`?"])
 }
 
 fn missing_files() -> Result<()> {
     let missing = Folder::new()?.path().join("absent");
     ["--add", "--system"].into_iter().try_for_each(|option| {
-        Run::shell().option(option, &missing).finish()?.is_refused(&["absent", "No such file"])
+        Run::shell().option(option, &missing).finish()?.refuses(&["absent", "No such file"])
     })
 }
 
@@ -55,9 +55,9 @@ fn files_that_cannot_be_added() -> Result<()> {
     let file = folder.file("file", "")?.display().to_string();
     let _socket = UnixListener::bind(folder.path().join("s"))?;
     let add = |argument: &str| Run::shell().option("--add", argument).finish();
-    add(&folder.path().display().to_string())?.is_refused(&["/s: it is a socket"])?;
-    add(&format!("{file}:in"))?.is_refused(&["`in` must start with /"])?;
-    add(&format!("{file}:/bin/sh"))?.is_refused(&["/bin/sh is already a file"])
+    add(&folder.path().display().to_string())?.refuses(&["/s: it is a socket"])?;
+    add(&format!("{file}:in"))?.refuses(&["`in` must start with /"])?;
+    add(&format!("{file}:/bin/sh"))?.refuses(&["/bin/sh is already a file"])
 }
 
 fn too_much_to_add() -> Result<()> {
@@ -65,9 +65,9 @@ fn too_much_to_add() -> Result<()> {
     let file = folder.path().join("sparse");
     let add = || Run::shell().options("--mem 256M").option("--add", &file).finish();
     File::create(&file)?.set_len(300 << 20)?;
-    add()?.is_refused(&["too little of 256 MiB", "use --mem"])?;
+    add()?.refuses(&["too little of 256 MiB", "use --mem"])?;
     File::create(&file)?.set_len(5 << 30)?;
-    add()?.is_refused(&["5.0 GiB", "QEMU can load at most"])
+    add()?.refuses(&["5.0 GiB", "QEMU can load at most"])
 }
 
 /// Other hosts' file systems have no such names.
@@ -77,5 +77,5 @@ fn a_name_that_is_not_utf8() -> Result<()> {
     let folder = Folder::new()?;
     File::create(folder.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9")))?;
     let outcome = Run::shell().option("--add", folder.path()).finish()?;
-    outcome.is_refused(&[r#""caf\xE9" is not UTF-8"#])
+    outcome.refuses(&[r#""caf\xE9" is not UTF-8"#])
 }

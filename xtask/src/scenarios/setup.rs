@@ -38,5 +38,5 @@ fn a_failed_installation_leaves_the_command_to_run() -> Result<()> {
     let folder = Folder::new()?;
     folder.script("dnf", "exit 1")?;
     let outcome = Run::shell().options("--yes").env("PATH", bare_path(&folder)?).finish()?;
-    outcome.is_refused(&["To install it, run:", "dnf install -y qemu-system-x86-core"])
+    outcome.refuses(&["To install it, run:", "dnf install -y qemu-system-x86-core"])
 }

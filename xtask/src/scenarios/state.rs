@@ -19,9 +19,9 @@ scenarios![
     a_region_grows_and_keeps_its_bytes,
     a_volatile_file_system_is_empty_after_a_kill,
     damage_spares_the_other_files,
-    a_wrong_image_or_chip_is_refused_and_left_alone,
+    a_wrong_image_or_chip_refuses_and_left_alone,
     salvage_accepts_a_restored_image,
-    a_folder_in_use_is_refused,
+    a_folder_in_use_refuses,
 ];
 
 /// A state folder, and a small system whose /data is on it, so that its image can be read whole.
@@ -122,7 +122,7 @@ fn damage_spares_the_other_files() -> Result<()> {
     state.run(line).finish()?.exits(0)?.prints("fine\n")?.says(&["damaged"]).map(drop)
 }
 
-fn a_wrong_image_or_chip_is_refused_and_left_alone() -> Result<()> {
+fn a_wrong_image_or_chip_refuses_and_left_alone() -> Result<()> {
     let (state, other) = (State::new()?, State::new()?);
     other.run("true").finish()?.gives("")?;
     state.run("echo 1 > /data/x").finish()?.gives("")?;
@@ -147,8 +147,8 @@ fn a_wrong_image_or_chip_is_refused_and_left_alone() -> Result<()> {
         wrong.map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes))?;
         let files = || [Image, Chip].map(|medium| state.read(medium).ok());
         let before = files();
-        state.run("true").finish()?.is_refused(&[cause])?;
-        state.command("nvm verify")?.is_refused(&[cause])?;
+        state.run("true").finish()?.refuses(&[cause])?;
+        state.command("nvm verify")?.refuses(&[cause])?;
         ensure!(files() == before, "the files changed, although {cause}");
         fs::write(path, right)?;
     }
@@ -161,17 +161,17 @@ fn salvage_accepts_a_restored_image() -> Result<()> {
     let backup = state.read(Image)?;
     state.run("echo new > /data/x").finish()?.gives("")?;
     fs::write(state.path(Image), backup)?;
-    state.run("true").finish()?.is_refused(&["cargo xtask nvm salvage"])?;
+    state.run("true").finish()?.refuses(&["cargo xtask nvm salvage"])?;
     state.command("nvm salvage")?.exits(0)?;
     state.run("cat /data/x").finish()?.gives("old\n")
 }
 
-fn a_folder_in_use_is_refused() -> Result<()> {
+fn a_folder_in_use_refuses() -> Result<()> {
     let state = State::new()?;
     let mut first = state.run("echo up; cat").into_command().spawn()?;
     first.stdout.as_mut().context("standard output is piped")?.read_exact(&mut [0; 3])?;
-    state.run("true").finish()?.is_refused(&["in use"])?;
-    state.command("nvm salvage")?.is_refused(&["in use"])?;
+    state.run("true").finish()?.refuses(&["in use"])?;
+    state.command("nvm salvage")?.refuses(&["in use"])?;
     Outcome::of(first)?.gives("")?;
     state.run("true").finish()?.gives("")
 }

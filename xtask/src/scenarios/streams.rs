@@ -41,7 +41,7 @@ fn output_and_errors_stay_apart() -> Result<()> {
 
 fn piped_input_is_a_script() -> Result<()> {
     let script = "name=world\necho hello $name |\n  cat\nexit 3\necho never\n";
-    Run::shell().input(script).finish()?.exits(3)?.prints("hello world\n")?.is_quiet()?;
+    Run::shell().input(script).finish()?.exits(3)?.prints("hello world\n")?.says_nothing()?;
     Run::shell().input("echo no final newline").finish()?.gives("no final newline\n")
 }
 
