@@ -26,7 +26,7 @@ pub trait Terminal: Stream {
     /// In raw mode, keys arrive one by one and unechoed, Ctrl-C among them.
     fn set_raw(&mut self, raw: bool) -> Result<()>;
     fn size(&mut self) -> Result<TerminalSize>;
-    /// Returns at the next Ctrl-C outside raw mode.
+    /// Returns at the next Ctrl-C outside raw mode. Of several such calls, the newest returns.
     fn interrupted(&mut self) -> Result<()>;
 }
 
