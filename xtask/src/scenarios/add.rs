@@ -27,8 +27,9 @@ fn a_real_folder_matches_the_host() -> Result<()> {
         folder.file(&name, content)?;
     }
 
-    // The first, short round makes what m3fs and the shell set up once.
-    let line = "on 3 sha256sum /in/*/empty >&2; kernels; echo =; \
+    // A heap is made of capabilities too. The first two commands read no data, and grow the heaps
+    // that the long list of names needs.
+    let line = "on 3 stat /in/*/* > /dev/null; on 3 stat /in/*/* > /dev/null; kernels; echo =; \
                 on 3 sha256sum /in/*/*; echo =; kernels";
     let add = format!("{}:/in", folder.path().display());
     let outcome = Run::line(line).option("--add", add).finish()?.exits(0)?;
@@ -44,14 +45,10 @@ fn a_real_folder_matches_the_host() -> Result<()> {
     let spanning = |tables| Ok::<u64, anyhow::Error>(column(tables, "SPANNING")?.iter().sum());
     let not_empty = SMALL_FILES as u64 * 9 / 10;
     ensure!(spanning(after)? >= spanning(before)? + not_empty, "too few spanned:\n{before}{after}");
-    let links = |tables| column(tables, "REMOTE CHILDREN");
-    ensure!(links(before)? == links(after)?, "links across groups stayed:\n{before}{after}");
-    // A heap is made of capabilities too, and the long list of names grows the shell's and the
-    // spawner's, in groups 1 and 3. m3fs is in group 0.
-    let heap_growth = [0, 32, 0, 32];
-    let counts = column(before, "CAPS")?.into_iter().zip(column(after, "CAPS")?);
-    let gone = counts.zip(heap_growth).all(|((before, after), heap)| after <= before + heap);
-    ensure!(gone, "capabilities stayed:\n{before}{after}");
+    for count in ["CAPS", "REMOTE CHILDREN"] {
+        let same = column(before, count)? == column(after, count)?;
+        ensure!(same, "capabilities stayed:\n{before}{after}");
+    }
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 pub mod heap;
 mod panic;
-#[cfg(feature = "probes")]
+#[doc(hidden)]
 pub mod probe;
 pub mod upcall;
 

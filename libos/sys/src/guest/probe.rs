@@ -1,7 +1,8 @@
 //! Ways to misbehave, and to look at registers, for the guest tests.
 //!
 //! These are safe only in the sense that the fabric confines them to the calling program, which
-//! is what the tests show. The `probes` feature keeps them from every other program.
+//! is what the tests show. No other program should use them. They are behind no feature, because
+//! then the tests would run against another build of every guest than the one that users boot.
 
 use core::arch::asm;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
