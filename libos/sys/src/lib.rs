@@ -69,6 +69,12 @@ pub fn yield_now() {
     let _ = platform::issue(Command::Yield);
 }
 
+/// Writes up to `len` zeros through a memory endpoint, and returns how many.
+#[inline]
+pub fn clear(endpoint: Selector, offset: u64, len: u64) -> Result<u64> {
+    platform::issue(Command::Clear { endpoint, offset, len })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -77,10 +83,4 @@ mod tests {
     fn done_is_recognised_by_its_real_encoding() {
         assert_eq!(skerry_abi::wire::decode::<Result<Reply>>(&DONE), Ok(Ok(Reply::Done)));
     }
-}
-
-/// Writes up to `len` zeros through a memory endpoint, and returns how many.
-#[inline]
-pub fn clear(endpoint: Selector, offset: u64, len: u64) -> Result<u64> {
-    platform::issue(Command::Clear { endpoint, offset, len })
 }
