@@ -229,8 +229,11 @@ impl Review<'_> {
             return Ok(());
         }
         let doomed = |from: Operand| from.key.is_none_or(|key| self.model.is_doomed(key));
+        // One step can deliver a capability and remove it again, with its parent or its holder.
+        let removed =
+            !self.model.is_alive(caller) || permits.any(|it| it.parent.is_some_and(doomed));
         require!(
-            !moved || permits.any(|permit| permit.parent.is_some_and(doomed)),
+            !moved || removed,
             LIVE,
             "VPE {pe} gets no capability, but is told that this succeeded: {what}"
         );
