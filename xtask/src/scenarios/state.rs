@@ -19,9 +19,9 @@ scenarios![
     a_region_grows_and_keeps_its_bytes,
     a_volatile_file_system_is_empty_after_a_kill,
     damage_spares_the_other_files,
-    a_wrong_image_or_chip_refuses_and_left_alone,
+    a_wrong_image_or_chip_is_refused_and_left_alone,
     salvage_accepts_a_restored_image,
-    a_folder_in_use_refuses,
+    a_folder_in_use_is_refused,
 ];
 
 /// A state folder, and a small system whose /data is on it, so that its image can be read whole.
@@ -122,7 +122,7 @@ fn damage_spares_the_other_files() -> Result<()> {
     state.run(line).finish()?.exits(0)?.prints("fine\n")?.says(&["damaged"]).map(drop)
 }
 
-fn a_wrong_image_or_chip_refuses_and_left_alone() -> Result<()> {
+fn a_wrong_image_or_chip_is_refused_and_left_alone() -> Result<()> {
     let (state, other) = (State::new()?, State::new()?);
     other.run("true").finish()?.gives("")?;
     state.run("echo 1 > /data/x").finish()?.gives("")?;
@@ -166,7 +166,7 @@ fn salvage_accepts_a_restored_image() -> Result<()> {
     state.run("cat /data/x").finish()?.gives("old\n")
 }
 
-fn a_folder_in_use_refuses() -> Result<()> {
+fn a_folder_in_use_is_refused() -> Result<()> {
     let state = State::new()?;
     let mut first = state.run("echo up; cat").into_command().spawn()?;
     first.stdout.as_mut().context("standard output is piped")?.read_exact(&mut [0; 3])?;

@@ -2,6 +2,7 @@
 
 mod tally;
 
+use std::io;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Mutex;
 use std::thread;
@@ -115,7 +116,13 @@ fn guest(filter: &str, tally: &mut Tally) -> Result<()> {
         filter => format!("guest-tests '{}'", filter.replace('\'', r"'\''")),
     };
     let mut command = Run::line(&line).options("--with guest-tests").into_command();
-    tally.follow("guest-tests", command.stdin(Stdio::null()).stderr(Stdio::inherit()))
+    // Many tests crash a program on purpose, so the reports matter only if one has failed.
+    let (log, failed_before) = (tempfile::NamedTempFile::new()?, tally.failures());
+    tally.follow("guest-tests", command.stdin(Stdio::null()).stderr(log.reopen()?))?;
+    if tally.failures() > failed_before {
+        io::copy(&mut log.as_file(), &mut io::stderr())?;
+    }
+    Ok(())
 }
 
 /// One at a time on each of the host's cores, up to a number of machines that fits in memory.

@@ -45,6 +45,10 @@ impl Tally {
         Ok(())
     }
 
+    pub fn failures(&self) -> usize {
+        self.failed.len()
+    }
+
     fn count(&mut self, line: &str) {
         let verdict = line.strip_prefix("test ").and_then(|rest| rest.rsplit_once(" ... "));
         match verdict {

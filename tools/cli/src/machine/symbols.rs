@@ -61,6 +61,8 @@ impl Symbols {
 
     /// The function that has `address`, after those that were inlined there.
     fn calls_at(&self, info: &DebugInfo, address: u64) -> Option<Vec<Call>> {
+        // No code lies beyond the last symbol, but a wild jump may lead there.
+        info.functions.range(address..).next()?;
         let (_, symbol) = info.functions.range(..=address).next_back()?;
         let mut frames = info.lines.find_frames(address).ok()?;
         let mut calls = Vec::new();
