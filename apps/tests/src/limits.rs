@@ -68,7 +68,9 @@ fn a_group_that_runs_short_borrows_memory() -> Result<()> {
     let piece = before[own] / 4;
     let pieces = [(); 4].map(|()| MemCap::allocate(piece));
     if before.len() == 1 {
-        assert_eq!(pieces[3].as_ref().err(), Some(&abi::Error::OutOfMemory.into()));
+        let within_quota = 4 * piece < limits()?.memory_bytes;
+        let error = if within_quota { abi::Error::OutOfMemory } else { abi::Error::MemoryQuota };
+        assert_eq!(pieces[3].as_ref().err(), Some(&error.into()));
         return Ok(());
     }
 

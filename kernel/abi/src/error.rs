@@ -49,7 +49,7 @@ errors! {
     BadSelector => "the selector is in use or out of range",
     CapabilityQuota => "the program's capability quota is spent",
     MemoryQuota => "the program's memory quota is spent",
-    PeerQuota => "the other program's quota is spent",
+    PeerQuota => "the other program's quota is spent, or its kernel's capability table is full",
     KernelFull => "the kernel's capability table is full; give the system more memory",
     OutOfMemory => "out of memory",
     NoFreePe => "no free PE in the group",

@@ -43,12 +43,14 @@ fn sixty_four_kernels() -> Result<()> {
     boots_on_any_number_of_vcpus(64)
 }
 
+/// With 64 kernels each has the least room for the capabilities of m3fs's clients.
 fn every_free_pe_of_640() -> Result<()> {
-    let run = Run::line("kernels && guest-tests every_free_pe");
-    let outcome =
-        run.options("--with guest-tests --kernels 20 --pes 32 --cpus 2").finish()?.exits(0)?;
-    let pes: u64 = column(&outcome.text(), "PES")?.iter().sum();
-    ensure!(pes == 640 && outcome.text().contains("every_free_pe ... ok"), "{outcome}");
+    for shape in ["--kernels 4 --pes 160", "--kernels 64 --pes 10 --cpus 2"] {
+        let run = Run::line("kernels && guest-tests every_free_pe").options("--with guest-tests");
+        let outcome = run.options(shape).finish()?.exits(0)?;
+        let pes: u64 = column(&outcome.text(), "PES")?.iter().sum();
+        ensure!(pes == 640 && outcome.text().contains("every_free_pe ... ok"), "{outcome}");
+    }
     Ok(())
 }
 

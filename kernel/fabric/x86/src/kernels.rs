@@ -15,15 +15,19 @@ use crate::cpu::{Cpu, CpuId};
 use crate::noc::{self, Noc};
 use crate::physical::{Unused, at};
 
-/// A kernel's heap is an eighth of its group's DRAM, within these bounds.
-const MIN_HEAP_BYTES: u64 = 2 << 20;
-const MAX_HEAP_BYTES: u64 = 512 << 20;
+/// The size of a kernel's heap: an eighth of its group's DRAM. In a small group it is up to a
+/// third, because one service there may have a client on every PE of the system.
+fn heap_bytes(share_bytes: u64) -> u64 {
+    const MIB: u64 = 1 << 20;
+    let bytes = (share_bytes / 8).max((share_bytes / 3).min(16 * MIB));
+    bytes.clamp(2 * MIB, 512 * MIB).next_multiple_of(PAGE_SIZE)
+}
 
 /// Makes every kernel ready to run. `image` is where the boot image is.
 pub fn load(cpu: &Cpu, header: &BootHeader, image: PhysAddr, mut unused: Unused) {
     let topology = header.topology;
     let groups = u64::from(topology.groups);
-    let heap_bytes = (unused.bytes() / groups / 8).clamp(MIN_HEAP_BYTES, MAX_HEAP_BYTES).next_multiple_of(PAGE_SIZE);
+    let heap_bytes = heap_bytes(unused.bytes() / groups);
     let kernel = locate(header.kernel, image);
 
     let mut noc = noc::lock(cpu.id);
