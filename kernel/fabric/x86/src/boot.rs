@@ -71,12 +71,24 @@ fn start_machine(cpu: &mut Cpu, start_info: PhysAddr) {
     // 4 GiB, and nothing has been written there yet.
     let (image, memory_map) = unsafe {
         let info = at::<StartInfo>(start_info).read_unaligned();
-        assert!(info.magic == 0x336e_c578 && info.version >= 1, "the fabric has to be booted by PVH");
+        assert!(
+            info.magic == 0x336e_c578 && info.version >= 1,
+            "the fabric has to be booted by PVH"
+        );
         assert!(info.module_count == 1, "the fabric needs a boot image as its initial RAM disk");
         let [start, len] = at::<[u64; 2]>(info.modules).read_unaligned();
-        (Span::new(start, len), slice::from_raw_parts(at::<MemoryMapEntry>(info.memory_map), info.memory_map_entries as usize))
+        (
+            Span::new(start, len),
+            slice::from_raw_parts(
+                at::<MemoryMapEntry>(info.memory_map),
+                info.memory_map_entries as usize,
+            ),
+        )
     };
-    assert!(image.start >= FABRIC_END && image.start % PAGE_SIZE == 0, "the boot image does not fit the memory");
+    assert!(
+        image.start >= FABRIC_END && image.start % PAGE_SIZE == 0,
+        "the boot image does not fit the memory"
+    );
 
     let (mut unused, mut top) = (Unused::default(), 0);
     for &MemoryMapEntry { start, len, .. } in memory_map.iter().filter(|entry| entry.kind == 1) {
@@ -88,8 +100,10 @@ fn start_machine(cpu: &mut Cpu, start_info: PhysAddr) {
     paging::extend_direct_map(top);
 
     // SAFETY: the boot image starts with a page of header, which nothing writes to.
-    let first_page = unsafe { slice::from_raw_parts(at::<u8>(PhysAddr(image.start)), PAGE_SIZE as usize) };
-    let header: BootHeader = wire::decode_start(first_page).expect("the launcher wrote a boot header");
+    let first_page =
+        unsafe { slice::from_raw_parts(at::<u8>(PhysAddr(image.start)), PAGE_SIZE as usize) };
+    let header: BootHeader =
+        wire::decode_start(first_page).expect("the launcher wrote a boot header");
     schedule::CPUS.store(header.cpus, Relaxed);
 
     // The calibration is also the pause that processors need between the two signals.

@@ -52,7 +52,8 @@ impl Sample {
             let before = cycles();
             // SAFETY: q35 has an HPET, and reading its counter has no effect.
             let hpet_ticks = unsafe { hpet(0xf0).read_volatile() };
-            let sample = Self { cycles: cycles(), hpet_ticks, timer_ticks_left: apic::timer_ticks_left() };
+            let sample =
+                Self { cycles: cycles(), hpet_ticks, timer_ticks_left: apic::timer_ticks_left() };
             (cycles() - before, sample)
         };
         (0..8).map(attempt).min_by_key(|&(spread, _)| spread).expect("there were attempts").1
@@ -71,7 +72,9 @@ pub fn calibrate() {
     loop {
         apic::set_timer(u32::MAX);
         let first = Sample::take();
-        let nanos_until = |last: &Sample| u64::from(last.hpet_ticks.wrapping_sub(first.hpet_ticks)) * period_femtos / 1_000_000;
+        let nanos_until = |last: &Sample| {
+            u64::from(last.hpet_ticks.wrapping_sub(first.hpet_ticks)) * period_femtos / 1_000_000
+        };
         let mut last = Sample::take();
         while nanos_until(&last) < CALIBRATION_NANOS {
             last = Sample::take();
@@ -79,7 +82,8 @@ pub fn calibrate() {
         apic::set_timer(0);
         // If the host stalled for so long that the timer ran out, the measurement is void.
         if last.timer_ticks_left > 0 {
-            let ratio = |above: u64, below: u64| ((u128::from(above) << 32) / u128::from(below)) as u64;
+            let ratio =
+                |above: u64, below: u64| ((u128::from(above) << 32) / u128::from(below)) as u64;
             let ticks = first.timer_ticks_left - last.timer_ticks_left;
             NANOS_PER_CYCLE.store(ratio(nanos_until(&last), last.cycles - first.cycles), Relaxed);
             TIMER_TICKS_PER_NANO.store(ratio(ticks.into(), nanos_until(&last)), Relaxed);

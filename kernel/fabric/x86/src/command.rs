@@ -21,7 +21,11 @@ fn patience(deadline: Time) -> Patience {
 
 /// Runs a command that may block on the network on chip.
 #[inline(always)]
-fn on_noc(cpu: &mut Cpu, deadline: Time, command: impl FnOnce(&mut Noc, PeId, Patience) -> Result<Progress>) -> ! {
+fn on_noc(
+    cpu: &mut Cpu,
+    deadline: Time,
+    command: impl FnOnce(&mut Noc, PeId, Patience) -> Result<Progress>,
+) -> ! {
     let mut noc = noc::lock(cpu.id);
     let progress = command(&mut noc, cpu.current, patience(deadline));
     conclude(cpu, noc, progress, deadline)
@@ -41,14 +45,18 @@ pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut C
     // The two halves of a round trip stay apart from the rest, whose stack frame they would pay for.
     match Command::from_registers([number, a, b, c, d]) {
         Ok(Command::Call { endpoint, payload, slot, then, deadline }) => {
-            on_noc(cpu, deadline, |noc, pe, patience| dtu::call(noc, pe, endpoint, payload, slot, then, patience))
+            on_noc(cpu, deadline, |noc, pe, patience| {
+                dtu::call(noc, pe, endpoint, payload, slot, then, patience)
+            })
         }
-        Ok(Command::ReplyWait { ticket, payload, then, deadline }) => on_noc(cpu, deadline, |noc, pe, patience| {
-            match dtu::reply(noc, pe, ticket, payload) {
-                Ok(()) | Err(Error::NoCaller) => dtu::wait(noc, pe, payload.mailbox, then, patience),
+        Ok(Command::ReplyWait { ticket, payload, then, deadline }) => {
+            on_noc(cpu, deadline, |noc, pe, patience| match dtu::reply(noc, pe, ticket, payload) {
+                Ok(()) | Err(Error::NoCaller) => {
+                    dtu::wait(noc, pe, payload.mailbox, then, patience)
+                }
                 Err(error) => Err(error),
-            }
-        }),
+            })
+        }
         _ => other(a, b, c, d, number, cpu),
     }
 }
@@ -58,18 +66,34 @@ fn other(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
     let result = Command::from_registers([number, a, b, c, d]).and_then(|command| match command {
         Command::Call { .. } | Command::ReplyWait { .. } => unreachable!("`enter` handles these"),
         Command::Send { endpoint, payload, deadline } => {
-            on_noc(cpu, deadline, |noc, pe, patience| dtu::send(noc, pe, endpoint, payload, patience))
+            on_noc(cpu, deadline, |noc, pe, patience| {
+                dtu::send(noc, pe, endpoint, payload, patience)
+            })
         }
         Command::Wait { mailbox, sources, deadline } => {
-            on_noc(cpu, deadline, |noc, pe, patience| dtu::wait(noc, pe, mailbox, sources, patience))
+            on_noc(cpu, deadline, |noc, pe, patience| {
+                dtu::wait(noc, pe, mailbox, sources, patience)
+            })
         }
-        Command::Reply { ticket, payload } => at_once(cpu, |noc, pe| dtu::reply(noc, pe, ticket, payload)),
-        Command::Fetch { mailbox, endpoint } => at_once(cpu, |noc, pe| dtu::fetch(noc, pe, mailbox, endpoint)),
-        Command::Acknowledge { endpoint } => at_once(cpu, |noc, pe| dtu::acknowledge(noc, pe, endpoint)),
+        Command::Reply { ticket, payload } => {
+            at_once(cpu, |noc, pe| dtu::reply(noc, pe, ticket, payload))
+        }
+        Command::Fetch { mailbox, endpoint } => {
+            at_once(cpu, |noc, pe| dtu::fetch(noc, pe, mailbox, endpoint))
+        }
+        Command::Acknowledge { endpoint } => {
+            at_once(cpu, |noc, pe| dtu::acknowledge(noc, pe, endpoint))
+        }
 
-        Command::Read { endpoint, offset, buffer, len } => transfer::run(cpu, Direction::Read, endpoint, offset, buffer, len),
-        Command::Write { endpoint, offset, buffer, len } => transfer::run(cpu, Direction::Write, endpoint, offset, buffer, len),
-        Command::Clear { endpoint, offset, len } => transfer::clear(cpu, endpoint, Span::new(offset, len)),
+        Command::Read { endpoint, offset, buffer, len } => {
+            transfer::run(cpu, Direction::Read, endpoint, offset, buffer, len)
+        }
+        Command::Write { endpoint, offset, buffer, len } => {
+            transfer::run(cpu, Direction::Write, endpoint, offset, buffer, len)
+        }
+        Command::Clear { endpoint, offset, len } => {
+            transfer::clear(cpu, endpoint, Span::new(offset, len))
+        }
 
         Command::Now => Ok(clock::now().0),
         Command::Yield => schedule::give_way(cpu),

@@ -9,9 +9,9 @@ use core::mem::{MaybeUninit, offset_of};
 use core::slice;
 
 use skerry_abi::control::PePages;
+use skerry_abi::dtu::{HEADER_BYTES, MAX_MESSAGE_BYTES};
 use skerry_abi::log::Speaker;
 use skerry_abi::upcall::{Registers, VectorRegisters};
-use skerry_abi::dtu::{HEADER_BYTES, MAX_MESSAGE_BYTES};
 use skerry_abi::{MAX_PES, PeId, Result, VirtAddr, layout};
 use x86_64::registers::model_specific::FsBase;
 
@@ -87,7 +87,11 @@ impl Context {
         // SAFETY: the caller vouches for the pages.
         let space = unsafe { AddressSpace::new(pages) };
         let context = Self {
-            registers: Registers { rsp: layout::STACK.end(), rflags: FIXED_FLAGS, ..Registers::default() },
+            registers: Registers {
+                rsp: layout::STACK.end(),
+                rflags: FIXED_FLAGS,
+                ..Registers::default()
+            },
             saved: Saved::Preserved,
             is_kernel,
             controls: DEFAULT_CONTROLS,
@@ -108,10 +112,15 @@ impl Context {
     }
 
     /// Has `encode` write the payload of the mailbox page at `offset`, and returns its length.
-    pub fn post(&mut self, offset: u64, encode: impl FnOnce(&mut [u8]) -> Result<usize>) -> Result<u16> {
+    pub fn post(
+        &mut self,
+        offset: u64,
+        encode: impl FnOnce(&mut [u8]) -> Result<usize>,
+    ) -> Result<u16> {
         let payload = at::<u8>(self.pages.mailboxes() + offset).wrapping_add(HEADER_BYTES);
         // SAFETY: that is the rest of a page of this PE, which is not running.
-        encode(unsafe { slice::from_raw_parts_mut(payload, MAX_MESSAGE_BYTES) }).map(|len| len as u16)
+        encode(unsafe { slice::from_raw_parts_mut(payload, MAX_MESSAGE_BYTES) })
+            .map(|len| len as u16)
     }
 
     /// Completes the save of the running PE's command, before another PE runs.
@@ -134,8 +143,22 @@ impl Context {
     /// Makes all of the context valid, as the PE would find it after its command ended with `result`.
     pub fn complete(&mut self, result: u64) {
         if self.saved == Saved::Preserved {
-            let Registers { rbx, rbp, r12, r13, r14, r15, rip, rflags, rsp, fs_base, .. } = self.registers;
-            self.registers = Registers { rax: result, rbx, rbp, r12, r13, r14, r15, rip, rflags, rsp, fs_base, ..Registers::default() };
+            let Registers { rbx, rbp, r12, r13, r14, r15, rip, rflags, rsp, fs_base, .. } =
+                self.registers;
+            self.registers = Registers {
+                rax: result,
+                rbx,
+                rbp,
+                r12,
+                r13,
+                r14,
+                r15,
+                rip,
+                rflags,
+                rsp,
+                fs_base,
+                ..Registers::default()
+            };
             self.vectors = blank_vectors();
             set_controls(&mut self.vectors, self.controls);
             self.saved = Saved::All;
@@ -159,7 +182,9 @@ impl Cpu {
             (self.current, self.context) = (pe, of(pe));
             self.running().space.load();
             // SAFETY: 64-bit code does not use these selectors, which a PE can set as it likes.
-            unsafe { asm!("mov ds, {0:e}", "mov es, {0:e}", "mov fs, {0:e}", "mov gs, {0:e}", in(reg) 0, options(nostack, preserves_flags)) };
+            unsafe {
+                asm!("mov ds, {0:e}", "mov es, {0:e}", "mov fs, {0:e}", "mov gs, {0:e}", in(reg) 0, options(nostack, preserves_flags))
+            };
         }
         let fs_base = self.running().registers.fs_base;
         if self.fs_base | fs_base != 0 {
@@ -172,7 +197,14 @@ impl Cpu {
     #[inline(always)]
     pub fn return_from_command(&mut self, result: u64) -> ! {
         // SAFETY: the context holds what `syscall` saved. The x87 registers are still the PE's own.
-        unsafe { sysret!(self.context, result, ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\nxorps xmm\\n, xmm\\n\n.endr", 0) }
+        unsafe {
+            sysret!(
+                self.context,
+                result,
+                ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\nxorps xmm\\n, xmm\\n\n.endr",
+                0
+            )
+        }
     }
 
     /// Continues the running PE. If it is in a command, that ends with `result`.
@@ -182,7 +214,9 @@ impl Cpu {
             let controls = self.running().controls;
             set_controls(&mut self.blank_vectors, controls);
             // SAFETY: the context holds what `syscall` saved, or a checked entry point.
-            unsafe { sysret!(self.context, result, "fxrstor64 [rsi]", &raw const self.blank_vectors) }
+            unsafe {
+                sysret!(self.context, result, "fxrstor64 [rsi]", &raw const self.blank_vectors)
+            }
         }
         // SAFETY: the context holds what an entry saved, or a frame that the upcall has checked.
         unsafe {

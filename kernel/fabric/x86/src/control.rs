@@ -30,21 +30,28 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
         })?,
         Control::Reset { pe } => on_pe(cpu, pe, |noc| dtu::reset(noc, pe))?,
 
-        Control::GrowEndpoints { pe, table, count } => on_pe(cpu, pe, |noc| dtu::grow(noc, pe, Table { base: table, count }))?,
+        Control::GrowEndpoints { pe, table, count } => {
+            on_pe(cpu, pe, |noc| dtu::grow(noc, pe, Table { base: table, count }))?
+        }
         Control::Configure { pe, endpoint, binding } => on_pe(cpu, pe, |noc| {
             if let Binding::Interrupt { line } = binding {
-                *noc.lines.get_mut(usize::from(line)).ok_or(Error::OutOfRange)? = Some((pe, endpoint));
+                *noc.lines.get_mut(usize::from(line)).ok_or(Error::OutOfRange)? =
+                    Some((pe, endpoint));
             }
             dtu::configure(noc, pe, endpoint, binding)
         })?,
-        Control::Invalidate { pe, endpoint } => on_pe(cpu, pe, |noc| dtu::invalidate(noc, pe, endpoint))?,
+        Control::Invalidate { pe, endpoint } => {
+            on_pe(cpu, pe, |noc| dtu::invalidate(noc, pe, endpoint))?
+        }
 
         // SAFETY: a kernel maps only user addresses, and memory and tables that are its to give.
         Control::Map { pe, address, memory, access, tables } => unsafe {
             prepared(cpu, pe)?.space.map(address, memory, access, &mut tables.pages());
         },
         // SAFETY: a kernel names only addresses that it has mapped.
-        Control::Protect { pe, addresses, access } => unsafe { prepared(cpu, pe)?.space.protect(addresses, access) },
+        Control::Protect { pe, addresses, access } => unsafe {
+            prepared(cpu, pe)?.space.protect(addresses, access)
+        },
         // SAFETY: as above.
         Control::Unmap { pe, addresses } => unsafe { prepared(cpu, pe)?.space.unmap(addresses) },
         Control::Zero { pages } if pages.len > MAX_ZERO_BYTES => return Err(Error::OutOfRange),
@@ -53,9 +60,12 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
 
         Control::Activity { pe } => {
             let activity = on_pe(cpu, pe, |noc| Ok(dtu::activity(noc, pe)))?;
-            let len = cpu.running().post(mailbox.outbox_offset(), |payload| wire::encode(&activity, payload))?;
+            let len = cpu
+                .running()
+                .post(mailbox.outbox_offset(), |payload| wire::encode(&activity, payload))?;
             let (source, arrival) = (Source::CREDIT, Arrival::Reply);
-            let header = Header { label: Label(0), ticket: Ticket(0), len, sender: pe, source, arrival };
+            let header =
+                Header { label: Label(0), ticket: Ticket(0), len, sender: pe, source, arrival };
             let mut noc = noc::lock(cpu.id);
             let own = noc.dtu(cpu.current);
             let (inbox, outbox) = (own.inbox(mailbox), own.outbox(mailbox));
@@ -73,7 +83,9 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
 #[inline(always)]
 fn on_pe<T>(cpu: &mut Cpu, pe: PeId, action: impl FnOnce(&mut Noc) -> Result<T>) -> Result<T> {
     let mut noc = noc::lock(cpu.id);
-    let own = pe.index() < MAX_PES && pe != cpu.current && noc.unit(pe).group == Some(cpu.running().speaker.group);
+    let own = pe.index() < MAX_PES
+        && pe != cpu.current
+        && noc.unit(pe).group == Some(cpu.running().speaker.group);
     let result = if own { action(&mut noc) } else { Err(Error::NotPrivileged) };
     noc.unlock();
     result

@@ -162,7 +162,11 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
 
         let mut tss = TaskStateSegment::new();
         tss.interrupt_stack_table[0] = VirtAddr::from_ptr(&raw const (*home).stack);
-        tables.write(Tables { tss, gdt: GlobalDescriptorTable::new(), idt: core::array::from_fn(gate) });
+        tables.write(Tables {
+            tss,
+            gdt: GlobalDescriptorTable::new(),
+            idt: core::array::from_fn(gate),
+        });
         let Tables { tss, gdt, idt } = &mut *tables;
         let [code, data, user_data, user_code, task] = [
             Descriptor::kernel_code_segment(),
@@ -177,11 +181,20 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
         CS::set_reg(code);
         SS::set_reg(data);
         load_tss(task);
-        lidt(&DescriptorTablePointer { limit: size_of_val(idt) as u16 - 1, base: VirtAddr::from_ptr(idt) });
+        lidt(&DescriptorTablePointer {
+            limit: size_of_val(idt) as u16 - 1,
+            base: VirtAddr::from_ptr(idt),
+        });
 
         Star::write_raw(data.0 | 3, code.0);
         LStar::write(VirtAddr::from_ptr(syscall_entry as *const ()));
-        SFMask::write(RFlags::INTERRUPT_FLAG | RFlags::TRAP_FLAG | RFlags::DIRECTION_FLAG | RFlags::ALIGNMENT_CHECK | RFlags::NESTED_TASK);
+        SFMask::write(
+            RFlags::INTERRUPT_FLAG
+                | RFlags::TRAP_FLAG
+                | RFlags::DIRECTION_FLAG
+                | RFlags::ALIGNMENT_CHECK
+                | RFlags::NESTED_TASK,
+        );
         KernelGsBase::write(VirtAddr::from_ptr(cpu));
 
         // The fabric reaches a PE's memory only through the direct map.

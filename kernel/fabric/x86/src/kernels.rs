@@ -7,7 +7,9 @@ use core::iter;
 use skerry_abi::boot::{BootHeader, BootProgram, KernelBoot};
 use skerry_abi::control::{LINK_WINDOW, PePages};
 use skerry_abi::log::Speaker;
-use skerry_abi::{GroupId, PAGE_SIZE, PhysAddr, ProgramName, Region, Rights, Span, VirtAddr, layout, wire};
+use skerry_abi::{
+    GroupId, PAGE_SIZE, PhysAddr, ProgramName, Region, Rights, Span, VirtAddr, layout, wire,
+};
 use skerry_dtu::{self as dtu, Machine};
 
 use crate::context::{self, Context};
@@ -42,7 +44,13 @@ pub fn load(cpu: &Cpu, header: &BootHeader, image: PhysAddr, mut unused: Unused)
     for group in topology.group_ids() {
         let archive = Span::new(image.0 + header.archive.start, header.archive.len);
         let init = (group == GroupId(0)).then(|| (locate(header.init, image), archive));
-        let boot = KernelBoot { topology, group, memory: unused.take_share(share_bytes), heap_bytes, init };
+        let boot = KernelBoot {
+            topology,
+            group,
+            memory: unused.take_share(share_bytes),
+            heap_bytes,
+            init,
+        };
         start(&mut noc, &boot);
     }
 }
@@ -53,17 +61,29 @@ fn locate(mut program: BootProgram, image: PhysAddr) -> BootProgram {
     program
 }
 
-fn prepare(noc: &mut Noc, header: &BootHeader, group: GroupId, kernel: &BootProgram, heap_bytes: u64, unused: &mut Unused) {
+fn prepare(
+    noc: &mut Noc,
+    header: &BootHeader,
+    group: GroupId,
+    kernel: &BootProgram,
+    heap_bytes: u64,
+    unused: &mut Unused,
+) {
     let pe = header.topology.kernel_pe(group);
     let pages = PePages(PhysAddr(unused.take(PePages::BYTES).start));
     dtu::prepare(noc, pe, pages)
-        .and_then(|()| dtu::wire_kernel(noc, header.topology, group, LINK_WINDOW, |bytes| PhysAddr(unused.take(bytes).start)))
+        .and_then(|()| {
+            dtu::wire_kernel(noc, header.topology, group, LINK_WINDOW, |bytes| {
+                PhysAddr(unused.take(bytes).start)
+            })
+        })
         .expect("a fresh DTU takes its endpoints");
 
     // SAFETY: no PE runs yet. Every page is either fresh from the unused DRAM or one of the boot
     // image's, and the addresses are those of a native program.
     unsafe {
-        let context = Context::prepare(Speaker { name: ProgramName::new("kernel"), group, pe }, pages, true);
+        let context =
+            Context::prepare(Speaker { name: ProgramName::new("kernel"), group, pe }, pages, true);
         context.set_entry(kernel.entry);
         let map = |address, pages, access, unused: &mut Unused| {
             let mut tables = iter::repeat_with(|| PhysAddr(unused.take(PAGE_SIZE).start));
@@ -73,12 +93,18 @@ fn prepare(noc: &mut Noc, header: &BootHeader, group: GroupId, kernel: &BootProg
             let mut pages = segment.pages;
             if segment.access.contains(Rights::WRITE) {
                 pages = unused.take(pages.len);
-                at::<u8>(PhysAddr(pages.start)).copy_from(at(PhysAddr(segment.pages.start)), pages.len as usize);
+                at::<u8>(PhysAddr(pages.start))
+                    .copy_from(at(PhysAddr(segment.pages.start)), pages.len as usize);
             }
             map(segment.address, pages, segment.access, unused);
         }
         // Neither is read before it is written, so they need no clearing.
-        map(VirtAddr(layout::STACK.start), unused.take(layout::STACK.len + PAGE_SIZE), Rights::READ_WRITE, unused);
+        map(
+            VirtAddr(layout::STACK.start),
+            unused.take(layout::STACK.len + PAGE_SIZE),
+            Rights::READ_WRITE,
+            unused,
+        );
         map(VirtAddr(layout::HEAP.start), unused.take(heap_bytes), Rights::READ_WRITE, unused);
     }
 }
@@ -87,7 +113,9 @@ fn start(noc: &mut Noc, boot: &KernelBoot) {
     let pe = boot.topology.kernel_pe(boot.group);
     let mut block = [0; 512];
     let (len, encoded) = block.split_at_mut(size_of::<u64>());
-    len.copy_from_slice(&wire::encode(boot, encoded).expect("a start-up block is short").to_le_bytes());
+    len.copy_from_slice(
+        &wire::encode(boot, encoded).expect("a start-up block is short").to_le_bytes(),
+    );
     // SAFETY: the PE is prepared, and no PE runs yet.
     let space = unsafe { (*context::of(pe)).space };
     assert!(space.write(VirtAddr(layout::STARTUP.start), &block));

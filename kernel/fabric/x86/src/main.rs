@@ -8,30 +8,43 @@
 #![cfg_attr(guest, no_std, no_main)]
 #![allow(unsafe_code)]
 
-cfg_select! {
-    guest => {
-        mod apic;
-        mod boot;
-        mod clock;
-        mod command;
-        mod context;
-        mod control;
-        mod cpu;
-        mod kernels;
-        mod noc;
-        mod nvm;
-        mod paging;
-        mod physical;
-        mod report;
-        mod schedule;
-        mod transfer;
-        mod trap;
-        mod upcall;
-    }
-    _ => {
-        fn main() {
-            eprintln!("The fabric runs in QEMU. Boot it with `cargo xtask run`.");
-            std::process::exit(2);
-        }
-    }
+#[cfg(guest)]
+mod apic;
+#[cfg(guest)]
+mod boot;
+#[cfg(guest)]
+mod clock;
+#[cfg(guest)]
+mod command;
+#[cfg(guest)]
+mod context;
+#[cfg(guest)]
+mod control;
+#[cfg(guest)]
+mod cpu;
+#[cfg(guest)]
+mod kernels;
+#[cfg(guest)]
+mod noc;
+#[cfg(guest)]
+mod nvm;
+#[cfg(guest)]
+mod paging;
+#[cfg(guest)]
+mod physical;
+#[cfg(guest)]
+mod report;
+#[cfg(guest)]
+mod schedule;
+#[cfg(guest)]
+mod transfer;
+#[cfg(guest)]
+mod trap;
+#[cfg(guest)]
+mod upcall;
+
+#[cfg(not(guest))]
+fn main() {
+    eprintln!("The fabric runs in QEMU. Boot it with `cargo xtask run`.");
+    std::process::exit(2);
 }

@@ -63,7 +63,17 @@ static NOC: SpinMutex<Noc> = SpinMutex::new(Noc {
     kicks: 0,
     ready: [const { Ready { woken: Queue(None), waiting: Queue(None), halted: false } }; _],
     lines: [None; _],
-    units: [const { Unit { result: 0, deadline: Time::NEVER, next: None, queued: false, cpu: CpuId(0), group: None, dtu: Dtu::OFF } }; _],
+    units: [const {
+        Unit {
+            result: 0,
+            deadline: Time::NEVER,
+            next: None,
+            queued: false,
+            cpu: CpuId(0),
+            group: None,
+            dtu: Dtu::OFF,
+        }
+    }; _],
 });
 
 /// Set when another vCPU has made one of this vCPU's PEs ready, so that it can poll without the lock.
@@ -145,8 +155,9 @@ impl Noc {
 
     /// The PEs of the vCPU that holds the lock, from `first` on.
     pub fn next_own(&self, first: PeId) -> Option<PeId> {
-        let units = self.units.iter().skip(first.index()).take_while(|unit| unit.group.is_some());
-        let distance = units.into_iter().position(|unit| unit.cpu == self.here && !unit.dtu.is_off())?;
+        let mut units =
+            self.units.iter().skip(first.index()).take_while(|unit| unit.group.is_some());
+        let distance = units.position(|unit| unit.cpu == self.here && !unit.dtu.is_off())?;
         Some(PeId(first.0 + distance as u16))
     }
 
@@ -166,7 +177,8 @@ impl Noc {
     pub fn next_ready(&mut self) -> Option<PeId> {
         loop {
             let ready = &mut self.ready[self.here.index()];
-            let pe = ready.woken.pop(&mut self.units).or_else(|| ready.waiting.pop(&mut self.units))?;
+            let pe =
+                ready.woken.pop(&mut self.units).or_else(|| ready.waiting.pop(&mut self.units))?;
             if self.unit(pe).dtu.is_running() {
                 return Some(pe);
             }

@@ -3,7 +3,6 @@
 //! It has a lock of its own, held for one page at a time, so NVM traffic holds up no message.
 
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
-use core::time::Duration;
 
 use skerry_abi::boot::NvmDevices;
 use skerry_abi::dtu::MAX_TRANSFER_BYTES;
@@ -34,15 +33,21 @@ static WORKSPACE: SpinMutex<Workspace> = SpinMutex::new(Workspace::new());
 pub fn boot(devices: NvmDevices) {
     paging::extend_direct_map(devices.image.end());
     let (workspace, started) = (SpinMutexGuard::leak(WORKSPACE.lock()), clock::now());
-    let controller = Controller::boot(Mapped(devices), workspace, entropy()).unwrap_or_else(|error| {
-        report::tell(format_args!("{error}"));
-        report::power_off(SYSTEM_FAILURE)
-    });
+    let controller =
+        Controller::boot(Mapped(devices), workspace, entropy()).unwrap_or_else(|error| {
+            report::tell(format_args!("{error}"));
+            report::power_off(SYSTEM_FAILURE)
+        });
     if let Some(recovery) = controller.recovery() {
-        let millis = Duration::from_nanos(clock::now().0 - started.0).as_secs_f32() * 1e3;
-        report::tell(format_args!("the last boot was cut short; the NVM recovered in {millis:.1} ms"));
+        let micros = (clock::now().0 - started.0) / 1000;
+        let (millis, tenths) = (micros / 1000, micros / 100 % 10);
+        report::tell(format_args!(
+            "the last boot was cut short; the NVM recovered in {millis}.{tenths} ms"
+        ));
         if recovery.lost_segments > 0 {
-            report::tell(format_args!("part of the NVM is damaged; `cargo xtask nvm verify` shows where"));
+            report::tell(format_args!(
+                "part of the NVM is damaged; `cargo xtask nvm verify` shows where"
+            ));
         }
     }
     NVM.lock().controller = Some(controller);
@@ -58,7 +63,12 @@ pub fn shut_down() {
 
 /// Moves some of `span`, up to the end of a page, and returns how many bytes that was.
 #[inline(never)]
-pub fn transfer(space: AddressSpace, direction: Direction, span: Span, buffer: VirtAddr) -> Result<u64> {
+pub fn transfer(
+    space: AddressSpace,
+    direction: Direction,
+    span: Span,
+    buffer: VirtAddr,
+) -> Result<u64> {
     let mut done = 0;
     while done < span.len.min(MAX_TRANSFER_BYTES) {
         let address = Address(span.start + done);
@@ -78,11 +88,18 @@ pub fn transfer(space: AddressSpace, direction: Direction, span: Span, buffer: V
 pub fn clear(span: Span) -> Result<u64> {
     let len = span.len.min(MAX_TRANSFER_BYTES - span.start % PAGE_BYTES as u64);
     let controller = &mut NVM.lock().controller;
-    let cleared = controller.as_mut().ok_or(Error::OutOfRange)?.clear(Address(span.start), len as usize);
+    let cleared =
+        controller.as_mut().ok_or(Error::OutOfRange)?.clear(Address(span.start), len as usize);
     cleared.map(|()| len).map_err(refusal)
 }
 
-fn within_page(space: AddressSpace, direction: Direction, address: Address, buffer: VirtAddr, len: usize) -> Result<()> {
+fn within_page(
+    space: AddressSpace,
+    direction: Direction,
+    address: Address,
+    buffer: VirtAddr,
+    len: usize,
+) -> Result<()> {
     let Nvm { controller, staging } = &mut *NVM.lock();
     let (controller, bytes) = (controller.as_mut().ok_or(Error::OutOfRange)?, &mut staging[..len]);
     let usable = |usable| if usable { Ok(()) } else { Err(Error::BadAddress) };
@@ -111,7 +128,10 @@ fn entropy() -> Entropy {
     let source = RdRand::new().expect("the NVM needs a processor with rdrand");
     let mut entropy = Entropy([0; _]);
     for word in entropy.0.as_chunks_mut().0 {
-        *word = (0..100).find_map(|_| source.get_u64()).expect("rdrand gives random numbers").to_le_bytes();
+        *word = (0..100)
+            .find_map(|_| source.get_u64())
+            .expect("rdrand gives random numbers")
+            .to_le_bytes();
     }
     entropy
 }

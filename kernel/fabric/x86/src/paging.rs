@@ -30,7 +30,10 @@ pub fn extend_direct_map(end: u64) {
     for gib in 4..end.div_ceil(GIB) {
         // SAFETY: nothing else refers to the table, and its entries from the fifth on are unused.
         let entry = unsafe { &mut (&mut *table)[gib as usize] };
-        entry.set_addr(x86_64::PhysAddr::new(gib * GIB), Flags::PRESENT | Flags::WRITABLE | Flags::HUGE_PAGE);
+        entry.set_addr(
+            x86_64::PhysAddr::new(gib * GIB),
+            Flags::PRESENT | Flags::WRITABLE | Flags::HUGE_PAGE,
+        );
     }
 }
 
@@ -84,7 +87,12 @@ impl AddressSpace {
     ///
     /// # Safety
     /// `addresses` lies in [`layout::USER`], and the spare pages are set aside for this PE's tables.
-    unsafe fn walk(self, addresses: Span, spare: &mut dyn Iterator<Item = PhysAddr>, mut change: impl FnMut(u64, &mut PageTableEntry)) {
+    unsafe fn walk(
+        self,
+        addresses: Span,
+        spare: &mut dyn Iterator<Item = PhysAddr>,
+        mut change: impl FnMut(u64, &mut PageTableEntry),
+    ) {
         let mut address = addresses.start;
         while address < addresses.end() {
             let mut table = self.0;
@@ -92,7 +100,8 @@ impl AddressSpace {
                 // SAFETY: `table` is one of this PE's, and only this vCPU touches those.
                 let link = unsafe { &mut *entry(table, address, shift) };
                 if link.is_unused() {
-                    let page = spare.next().expect("a kernel supplies the tables that a mapping needs");
+                    let page =
+                        spare.next().expect("a kernel supplies the tables that a mapping needs");
                     // SAFETY: the caller has set the page aside.
                     unsafe { physical::zero(Span::new(page.0, PAGE_SIZE)) };
                     link.set_addr(x86_64::PhysAddr::new_truncate(page.0), USER | Flags::WRITABLE);
@@ -110,8 +119,15 @@ impl AddressSpace {
 
     /// # Safety
     /// As for `walk`, and `memory` holds nothing of the fabric's.
-    pub unsafe fn map(self, address: VirtAddr, memory: Region, access: Rights, spare: &mut dyn Iterator<Item = PhysAddr>) {
-        let flags = page_flags(access) | if memory.space == Space::Registers { UNCACHED } else { Flags::empty() };
+    pub unsafe fn map(
+        self,
+        address: VirtAddr,
+        memory: Region,
+        access: Rights,
+        spare: &mut dyn Iterator<Item = PhysAddr>,
+    ) {
+        let flags = page_flags(access)
+            | if memory.space == Space::Registers { UNCACHED } else { Flags::empty() };
         let set = |offset, page: &mut PageTableEntry| {
             page.set_addr(x86_64::PhysAddr::new_truncate(memory.span.start + offset), flags);
         };
@@ -124,7 +140,11 @@ impl AddressSpace {
     pub unsafe fn protect(self, addresses: Span, access: Rights) {
         let flags = page_flags(access);
         // SAFETY: mapped addresses are user addresses, and have their tables.
-        unsafe { self.walk(addresses, &mut core::iter::empty(), |_, page| page.set_flags(page.flags() & UNCACHED | flags)) }
+        unsafe {
+            self.walk(addresses, &mut core::iter::empty(), |_, page| {
+                page.set_flags(page.flags() & UNCACHED | flags)
+            })
+        }
     }
 
     /// # Safety
@@ -157,7 +177,13 @@ impl AddressSpace {
     /// Calls `visit` with the offset, the place and the length of each piece of a PE's buffer, up
     /// to the first page that the PE could not access itself. Returns how many bytes that was.
     #[inline(always)]
-    pub fn for_pieces(self, buffer: VirtAddr, len: usize, writing: bool, mut visit: impl FnMut(usize, *mut u8, usize)) -> usize {
+    pub fn for_pieces(
+        self,
+        buffer: VirtAddr,
+        len: usize,
+        writing: bool,
+        mut visit: impl FnMut(usize, *mut u8, usize),
+    ) -> usize {
         let mut done = 0;
         while done < len
             && let Some(place) = self.translate(buffer.0.wrapping_add(done as u64), writing)
@@ -173,12 +199,16 @@ impl AddressSpace {
     pub fn read(self, from: VirtAddr, bytes: &mut [u8]) -> bool {
         let len = bytes.len();
         // SAFETY: each piece is DRAM that the PE may read, and fits what is left of `bytes`.
-        self.for_pieces(from, len, false, |offset, place, count| unsafe { place.copy_to(bytes.as_mut_ptr().add(offset), count) }) == len
+        self.for_pieces(from, len, false, |offset, place, count| unsafe {
+            place.copy_to(bytes.as_mut_ptr().add(offset), count)
+        }) == len
     }
 
     /// Copies `bytes` to the PE's memory, and returns whether all of that was writable.
     pub fn write(self, to: VirtAddr, bytes: &[u8]) -> bool {
         // SAFETY: each piece is DRAM that the PE may write, and fits what is left of `bytes`.
-        self.for_pieces(to, bytes.len(), true, |offset, place, count| unsafe { place.copy_from(bytes.as_ptr().add(offset), count) }) == bytes.len()
+        self.for_pieces(to, bytes.len(), true, |offset, place, count| unsafe {
+            place.copy_from(bytes.as_ptr().add(offset), count)
+        }) == bytes.len()
     }
 }

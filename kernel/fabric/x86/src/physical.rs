@@ -28,7 +28,9 @@ impl Unused {
     pub fn add(&mut self, start: u64, end: u64) {
         let start = start.next_multiple_of(PAGE_SIZE);
         let len = (end - end % PAGE_SIZE).saturating_sub(start);
-        if let Some(smallest) = self.0.iter_mut().min_by_key(|run| run.len).filter(|run| run.len < len) {
+        if let Some(smallest) =
+            self.0.iter_mut().min_by_key(|run| run.len).filter(|run| run.len < len)
+        {
             *smallest = Span::new(start, len);
         }
     }

@@ -5,7 +5,9 @@ use core::fmt::{self, Write};
 use core::panic::PanicInfo;
 
 use skerry_abi::dtu::MAX_MESSAGE_BYTES;
-use skerry_abi::log::{Crash, EXIT_PORT, Fault, ImageId, LOG_PORT, MAX_FRAMES, Record, SYSTEM_FAILURE};
+use skerry_abi::log::{
+    Crash, EXIT_PORT, Fault, ImageId, LOG_PORT, MAX_FRAMES, Record, SYSTEM_FAILURE,
+};
 use skerry_abi::{VirtAddr, layout, wire};
 use spin::mutex::SpinMutex;
 use x86_64::instructions::port::Port;
@@ -60,7 +62,9 @@ pub fn crash(context: &Context, fault: Fault, detail: Option<u64>, message: &[u8
         let mut bytes = [0; 8];
         context.space.read(VirtAddr(address), &mut bytes).then_some(u64::from_le_bytes(bytes))
     };
-    let frames = backtrace(context.registers.rip, context.registers.rbp, |rbp| Some([word(rbp)?, word(rbp + 8)?]));
+    let frames = backtrace(context.registers.rip, context.registers.rbp, |rbp| {
+        Some([word(rbp)?, word(rbp + 8)?])
+    });
     let mut start = [0; ImageId::BYTES];
     context.space.read(VirtAddr(layout::IMAGE.start), &mut start);
     let program = Some((context.speaker, ImageId::of(&start)));
@@ -73,7 +77,9 @@ fn fail(fault: Fault, detail: Option<u64>, message: fmt::Arguments, rip: u64, rb
     let stacks = (&raw const HOMES).addr()..(&raw const HOMES).addr() + size_of_val(&HOMES) - 16;
     let frames = backtrace(rip, rbp, |rbp| {
         // SAFETY: the address lies in a vCPU's stack.
-        stacks.contains(&(rbp as usize)).then(|| unsafe { (rbp as *const [u64; 2]).read_unaligned() })
+        stacks
+            .contains(&(rbp as usize))
+            .then(|| unsafe { (rbp as *const [u64; 2]).read_unaligned() })
     });
     emit(&Record::Crash(Crash { program: None, fault, detail, message: text.bytes(), frames }));
     power_off(SYSTEM_FAILURE)
@@ -83,7 +89,8 @@ fn fail(fault: Fault, detail: Option<u64>, message: fmt::Arguments, rip: u64, rb
 pub extern "C" fn exception(rip: u64, vector: u64, error_code: u64, rbp: u64) -> ! {
     let address = Cr2::read_raw();
     let fault = trap::classify(Exception { vector, error_code, address });
-    let detail = matches!(fault, Fault::BadRead | Fault::BadWrite | Fault::BadFetch).then_some(address);
+    let detail =
+        matches!(fault, Fault::BadRead | Fault::BadWrite | Fault::BadFetch).then_some(address);
     fail(fault, detail, format_args!("exception {vector}, error code {error_code:#x}"), rip, rbp)
 }
 
@@ -91,7 +98,9 @@ pub extern "C" fn exception(rip: u64, vector: u64, error_code: u64, rbp: u64) ->
 fn panic(info: &PanicInfo) -> ! {
     let (rip, rbp): (u64, u64);
     // SAFETY: it only reads two registers.
-    unsafe { asm!("lea {}, [rip]", "mov {}, rbp", out(reg) rip, out(reg) rbp, options(nomem, nostack)) };
+    unsafe {
+        asm!("lea {}, [rip]", "mov {}, rbp", out(reg) rip, out(reg) rbp, options(nomem, nostack))
+    };
     fail(Fault::Panic, None, format_args!("{}", info.message()), rip, rbp)
 }
 

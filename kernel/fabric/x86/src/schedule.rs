@@ -50,7 +50,12 @@ impl Timer {
 
 /// Goes on after a command of the running PE that may have blocked.
 #[inline(always)]
-pub fn conclude(cpu: &mut Cpu, mut noc: Locked, progress: skerry_abi::Result<Progress>, deadline: Time) -> ! {
+pub fn conclude(
+    cpu: &mut Cpu,
+    mut noc: Locked,
+    progress: skerry_abi::Result<Progress>,
+    deadline: Time,
+) -> ! {
     if progress != Ok(Progress::Blocked) {
         noc.unlock();
         finish(cpu, Error::pack(progress.map(|_| 0)));

@@ -22,14 +22,31 @@ pub enum Direction {
 
 /// Moves some of `len` bytes, and returns how many.
 #[inline(always)]
-pub fn run(cpu: &mut Cpu, direction: Direction, endpoint: Selector, offset: u64, buffer: VirtAddr, len: u64) -> Result<u64> {
+pub fn run(
+    cpu: &mut Cpu,
+    direction: Direction,
+    endpoint: Selector,
+    offset: u64,
+    buffer: VirtAddr,
+    len: u64,
+) -> Result<u64> {
     let needed = if direction == Direction::Read { Rights::READ } else { Rights::WRITE };
-    let target = dtu::target(&mut *noc::lock(cpu.id), cpu.current, endpoint, Span::new(offset, len), needed)?;
+    let target = dtu::target(
+        &mut *noc::lock(cpu.id),
+        cpu.current,
+        endpoint,
+        Span::new(offset, len),
+        needed,
+    )?;
     let space = cpu.running().space;
     match target {
         Target::Memory(Region { space: Space::Dram, span }) => copy(space, direction, span, buffer),
-        Target::Memory(Region { space: Space::Nvm, span }) => nvm::transfer(space, direction, span, buffer),
-        Target::Memory(Region { space: Space::Registers, span }) => word(space, direction, span, buffer, register),
+        Target::Memory(Region { space: Space::Nvm, span }) => {
+            nvm::transfer(space, direction, span, buffer)
+        }
+        Target::Memory(Region { space: Space::Registers, span }) => {
+            word(space, direction, span, buffer, register)
+        }
         Target::Ports(ports) if ports.len == 8 => Err(Error::Unaligned),
         Target::Ports(ports) => word(space, direction, ports, buffer, port),
     }
@@ -53,7 +70,8 @@ pub fn clear(cpu: &mut Cpu, endpoint: Selector, part: Span) -> Result<u64> {
 
 #[inline(always)]
 fn copy(space: AddressSpace, direction: Direction, memory: Span, buffer: VirtAddr) -> Result<u64> {
-    let (len, reading) = (memory.len.min(MAX_TRANSFER_BYTES) as usize, direction == Direction::Read);
+    let (len, reading) =
+        (memory.len.min(MAX_TRANSFER_BYTES) as usize, direction == Direction::Read);
     let moved = space.for_pieces(buffer, len, reading, |offset, piece, count| {
         let memory = at::<u8>(PhysAddr(memory.start + offset as u64));
         let (from, to) = if reading { (memory, piece) } else { (piece, memory) };
@@ -66,14 +84,23 @@ fn copy(space: AddressSpace, direction: Direction, memory: Span, buffer: VirtAdd
 
 /// One aligned access to a device, which `access` makes: a write if it is given a value.
 #[inline(never)]
-fn word(space: AddressSpace, direction: Direction, place: Span, buffer: VirtAddr, access: fn(Span, Option<u64>) -> u64) -> Result<u64> {
+fn word(
+    space: AddressSpace,
+    direction: Direction,
+    place: Span,
+    buffer: VirtAddr,
+    access: fn(Span, Option<u64>) -> u64,
+) -> Result<u64> {
     if !matches!(place.len, 1 | 2 | 4 | 8) || !place.start.is_multiple_of(place.len) {
         return Err(Error::Unaligned);
     }
     let (mut bytes, len) = ([0; 8], place.len as usize);
     // Reading a register can change the device, so the buffer is tried first.
     let usable = match direction {
-        Direction::Read => space.write(buffer, &bytes[..len]) && space.write(buffer, &access(place, None).to_le_bytes()[..len]),
+        Direction::Read => {
+            space.write(buffer, &bytes[..len])
+                && space.write(buffer, &access(place, None).to_le_bytes()[..len])
+        }
         Direction::Write => space.read(buffer, &mut bytes[..len]),
     };
     if usable && direction == Direction::Write {
@@ -87,7 +114,11 @@ fn register(place: Span, value: Option<u64>) -> u64 {
         ($int:ty) => {{
             let register = at::<$int>(PhysAddr(place.start));
             // SAFETY: it is an aligned register of a device that the PE holds a capability for.
-            unsafe { value.inspect(|&value| register.write_volatile(value as $int)).unwrap_or_else(|| register.read_volatile() as u64) }
+            unsafe {
+                value
+                    .inspect(|&value| register.write_volatile(value as $int))
+                    .unwrap_or_else(|| register.read_volatile() as u64)
+            }
         }};
     }
     match place.len {
@@ -103,7 +134,11 @@ fn port(place: Span, value: Option<u64>) -> u64 {
         ($int:ty) => {{
             let port = place.start as u16;
             // SAFETY: it is a port that the PE holds a capability for.
-            unsafe { value.inspect(|&value| <$int>::write_to_port(port, value as $int)).unwrap_or_else(|| <$int>::read_from_port(port).into()) }
+            unsafe {
+                value
+                    .inspect(|&value| <$int>::write_to_port(port, value as $int))
+                    .unwrap_or_else(|| <$int>::read_from_port(port).into())
+            }
         }};
     }
     match place.len {

@@ -90,7 +90,9 @@ pub fn crash(cpu: &mut Cpu, fault: Fault, detail: Option<u64>, message: &[u8]) -
         report::power_off(SYSTEM_FAILURE);
     }
     let mailbox = Mailbox::Spare;
-    let len = context.post(mailbox.outbox_offset(), |payload| wire::encode(&fault, payload)).expect("a fault fits a mailbox");
+    let len = context
+        .post(mailbox.outbox_offset(), |payload| wire::encode(&fault, payload))
+        .expect("a fault fits a mailbox");
     let mut noc = noc::lock(cpu.id);
     dtu::report_fault(&mut *noc, cpu.current, Payload { mailbox, len });
     schedule::run_next(cpu, noc)

@@ -34,7 +34,13 @@ pub struct Exception {
 }
 
 impl Upcall {
-    pub const NONE: Self = Self { masked: true, timer_is_due: false, timer: Time::NEVER, sources: Sources::NONE, handler: None };
+    pub const NONE: Self = Self {
+        masked: true,
+        timer_is_due: false,
+        timer: Time::NEVER,
+        sources: Sources::NONE,
+        handler: None,
+    };
 
     /// Fires its timer if that is due, and returns whether the PE's wait should end for it.
     pub fn expire(&mut self, now: Time) -> bool {
@@ -93,9 +99,15 @@ pub fn resume(cpu: &mut Cpu, result: u64) -> ! {
 }
 
 /// Enters the upcall of the running PE, whose registers are all saved. It returns if that is masked.
-pub fn try_enter(cpu: &mut Cpu, cause: Cause, Exception { vector, error_code, address }: Exception) {
+pub fn try_enter(
+    cpu: &mut Cpu,
+    cause: Cause,
+    Exception { vector, error_code, address }: Exception,
+) {
     let context = cpu.running();
-    let Some((entry, place)) = context.upcall.handler.filter(|_| !context.upcall.masked) else { return };
+    let Some((entry, place)) = context.upcall.handler.filter(|_| !context.upcall.masked) else {
+        return;
+    };
     let (vectors, registers) = (context.vectors, context.registers);
     let frame = Frame { vectors, registers, cause, vector, error_code, address, reserved: 0 };
     // SAFETY: a frame is integers without padding.
@@ -103,7 +115,13 @@ pub fn try_enter(cpu: &mut Cpu, cause: Cause, Exception { vector, error_code, ad
         trap::crash(cpu, Fault::BadUpcall, Some(place.0), &[]);
     }
     // The stack is as a call would leave it.
-    context.registers = Registers { rip: entry.0, rdi: place.0, rsp: place.0 - 8, rflags: FIXED_FLAGS, ..registers };
+    context.registers = Registers {
+        rip: entry.0,
+        rdi: place.0,
+        rsp: place.0 - 8,
+        rflags: FIXED_FLAGS,
+        ..registers
+    };
     context.vectors = context::blank_vectors();
     context.upcall.masked = true;
     tell_dtu(cpu);
@@ -117,7 +135,8 @@ pub fn restore(cpu: &mut Cpu, place: VirtAddr) -> Result<u64> {
         return Err(Error::BadAddress);
     }
     // SAFETY: any bytes are a frame.
-    let Frame { mut vectors, mut registers, .. } = unsafe { transmute::<[u8; FRAME_BYTES], Frame>(bytes) };
+    let Frame { mut vectors, mut registers, .. } =
+        unsafe { transmute::<[u8; FRAME_BYTES], Frame>(bytes) };
     // Each of these would otherwise fault in ring 0, or give the PE what it may not have.
     if registers.rip.max(registers.fs_base) >= layout::USER.end() {
         return Err(Error::BadAddress);
