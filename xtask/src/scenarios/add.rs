@@ -42,12 +42,16 @@ fn a_real_folder_matches_the_host() -> Result<()> {
     let differing: Vec<_> = sums.symmetric_difference(&expected).take(10).collect();
     ensure!(differing.is_empty(), "the host and the guest disagree on {differing:#?}");
 
-    let spanning = |tables| Ok::<u64, anyhow::Error>(column(tables, "SPANNING")?.iter().sum());
+    let total = |tables, name| Ok::<u64, anyhow::Error>(column(tables, name)?.iter().sum());
+    let spanning = |tables| total(tables, "SPANNING");
     let not_empty = SMALL_FILES as u64 * 9 / 10;
     ensure!(spanning(after)? >= spanning(before)? + not_empty, "too few spanned:\n{before}{after}");
+    // As `kernels` counts, the shell may still be closing the two sessions that it started it
+    // with. Each is a capability at the service and one at the shell.
+    const CLOSING: u64 = 4;
     for count in ["CAPS", "REMOTE CHILDREN"] {
-        let same = column(before, count)? == column(after, count)?;
-        ensure!(same, "capabilities stayed:\n{before}{after}");
+        let (earlier, later) = (total(before, count)?, total(after, count)?);
+        ensure!(later <= earlier + CLOSING, "capabilities stayed:\n{before}{after}");
     }
     Ok(())
 }
