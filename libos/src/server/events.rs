@@ -13,7 +13,7 @@ use crate::{Error, Result, sys};
 
 const NOTICES: Source = Source::call(LISTEN_SLOT);
 
-/// Why [`wait`] returned.
+/// Why [`wait()`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -32,7 +32,7 @@ pub fn run<T>() -> Result<T> {
     }
 }
 
-/// Makes [`wait`] return no later than `time`. It is for methods that leave work for the loop.
+/// Makes [`wait()`] return no later than `time`. It is for methods that leave work for the loop.
 pub fn wake_at(time: Instant) {
     with(|server| server.alarm.update(|alarm| alarm.min(time.0)));
 }
