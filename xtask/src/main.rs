@@ -1,10 +1,13 @@
 //! Repository tasks, run as `cargo xtask TASK`.
 
 mod bench;
+#[allow(dead_code)]
+mod debian;
 mod driver;
 mod nvm;
 mod scenarios;
 mod sim;
+mod soak;
 mod test;
 
 use std::process::ExitCode;
@@ -26,8 +29,9 @@ enum Task {
     Bench(bench::Options),
     /// Measure NVM writes, throughput and recovery time at each persist level
     BenchNvm(nvm::measure::Options),
-    /// Kill QEMU under write load many times, and check that /data loses nothing acknowledged
-    Kills(nvm::kill::Options),
+    /// Run a check that takes too long for `test`
+    #[command(subcommand)]
+    Soak(soak::Soak),
 }
 
 fn main() -> ExitCode {
@@ -37,6 +41,6 @@ fn main() -> ExitCode {
         Task::Sim(options) => sim::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::BenchNvm(options) => nvm::measure::run(&options),
-        Task::Kills(options) => nvm::kill::run(&options),
+        Task::Soak(soak) => soak::run(&soak),
     })
 }

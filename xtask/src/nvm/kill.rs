@@ -1,4 +1,4 @@
-//! `cargo xtask kills`: QEMU is killed while it writes to /data, again and again.
+//! `cargo xtask soak files`: QEMU is killed while it writes to /data, again and again.
 
 use std::hash::{BuildHasher, RandomState};
 use std::process::ExitCode;

@@ -1,0 +1,20 @@
+//! `cargo xtask soak`: the checks that take too long for `cargo xtask test`, which runs a short
+//! version of each.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::nvm;
+
+#[derive(clap::Subcommand)]
+pub enum Soak {
+    /// Kill QEMU under write load many times, and check that /data loses nothing acknowledged
+    Files(nvm::kill::Options),
+}
+
+pub fn run(soak: &Soak) -> Result<ExitCode> {
+    match soak {
+        Soak::Files(options) => nvm::kill::run(options),
+    }
+}
