@@ -1,0 +1,7 @@
+//! The key-value store, without its clients' connections.
+
+#![no_std]
+
+extern crate alloc;
+
+pub mod value;
