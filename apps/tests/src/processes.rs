@@ -1,10 +1,12 @@
 //! Processes and pipes.
 
+use skerry::abi::object::Limits;
+use skerry::cap::{MemCap, Name, Session};
 use skerry::prelude::*;
 use skerry::process::{self, Command, ExitCode, ExitStatus};
 use skerry::system::{self, Activity};
 use skerry::time::{Duration, sleep};
-use skerry::{env, fs, io};
+use skerry::{abi, env, fs, io};
 
 use crate::puppet::{self, group, near_and_far};
 use crate::this_program;
@@ -12,6 +14,7 @@ use crate::this_program;
 crate::tests![
     a_process_gets_its_arguments_variables_and_group,
     a_process_outlives_its_parent,
+    a_bare_process_holds_only_what_it_is_given,
     a_pipe_carries_bytes_in_order_and_ends,
     a_writer_learns_that_its_reader_has_gone,
     only_programs_can_be_run,
@@ -28,6 +31,14 @@ pub fn child(args: &[&str]) -> Result<ExitCode> {
         }
         ["abandon"] => drop(this_program(&["--child", "copy"]).spawn()?),
         ["copy"] => drop(io::copy(&mut io::stdin(), &mut io::stdout())?),
+        ["bare"] => {
+            assert_eq!(Name::granted("spawner").err(), Some(Error::NotGranted("spawner".into())));
+            assert!(fs::metadata("/bin").is_err() && system::vpes().is_err());
+            assert_eq!(env::vars().count(), 0);
+            assert!(env::granted::<Session>("stdout").is_err());
+            assert_eq!(MemCap::allocate(4 << 20).err(), Some(abi::Error::MemoryQuota.into()));
+            io::StreamClient::from(env::granted::<Session>("pipe")?).write(b"only this")?;
+        }
         ["flood"] => loop {
             println!("y");
         },
@@ -66,6 +77,18 @@ fn a_process_outlives_its_parent() -> Result<()> {
     let mut text = String::new();
     result.read_to_string(&mut text)?;
     assert_eq!(text, "still here");
+    Ok(())
+}
+
+fn a_bare_process_holds_only_what_it_is_given() -> Result<()> {
+    let (reader, writer) = io::PipesClient::connect("pipes")?.create()?;
+    let child = this_program(&["--child", "bare"])
+        .bare(Limits { capabilities: 256, memory_bytes: 2 << 20 })
+        .bequeath("pipe", writer)
+        .spawn()?;
+    let mut text = String::new();
+    io::Stdio::from(reader).read_to_string(&mut text)?;
+    assert_eq!((child.wait()?, &*text), (ExitStatus::Exited(3), "only this"));
     Ok(())
 }
 

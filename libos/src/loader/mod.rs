@@ -70,17 +70,40 @@ impl Loader {
         invocation: Invocation,
     ) -> Result<Self> {
         let program = system.programs.get(position.index()).ok_or(Error::InvalidInput)?;
+        let mut loader = Self::create(system, group, program.limits, invocation)?;
+        loader.startup.names = system.names.clone();
+        loader.startup.mounts = program.mounts.clone();
+        Ok(loader)
+    }
+
+    /// Creates a VPE in `group` that knows of no service, mount, variable or directory.
+    pub fn bare(
+        system: &System,
+        group: GroupId,
+        limits: Limits,
+        args: Vec<String>,
+    ) -> Result<Self> {
+        let invocation = Invocation { args, variables: Vec::new(), directory: "/".into() };
+        Self::create(system, group, limits, invocation)
+    }
+
+    fn create(
+        system: &System,
+        group: GroupId,
+        limits: Limits,
+        invocation: Invocation,
+    ) -> Result<Self> {
         let name =
             invocation.args.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-        let vpe = create(group, ProgramName::new(name), program.limits)?;
+        let vpe = create(group, ProgramName::new(name), limits)?;
         let selectors = Selectors::starting_at(Selector(Selector::WAITABLE));
         let startup = Startup {
             id: vpe.id,
             group,
             topology: system.topology,
             boot_unix_nanos: system.boot_unix_nanos,
-            names: system.names.clone(),
-            mounts: program.mounts.clone(),
+            names: Vec::new(),
+            mounts: Vec::new(),
             invocation,
             stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
             grants: Vec::new(),

@@ -8,6 +8,7 @@ use alloc::{format, vec};
 
 use super::{Child, ExitStatus, Launch, Packed, Stdio, spawner};
 use crate::abi::GroupId;
+use crate::abi::object::Limits;
 use crate::cap::{Capability, Session};
 use crate::fs::File;
 use crate::io::{self, Channel, Read};
@@ -23,6 +24,8 @@ pub struct Command {
     stdio: [Option<Stdio>; 3],
     group: GroupId,
     lent: Vec<(String, Rc<Session>)>,
+    bequeathed: Vec<(String, Rc<Session>)>,
+    bare: Option<Limits>,
     kill_on_drop: bool,
 }
 
@@ -48,6 +51,8 @@ impl Command {
             stdio: [None, None, None],
             group: env::group(),
             lent: Vec::new(),
+            bequeathed: Vec::new(),
+            bare: None,
             kill_on_drop: false,
         }
     }
@@ -106,6 +111,21 @@ impl Command {
         self
     }
 
+    /// Like [`lend`](Self::lend), but the process gets a duplicate, which outlives this program's
+    /// session. The service has to be another program, as this one waits meanwhile.
+    pub fn bequeath(&mut self, label: &str, session: impl Into<Session>) -> &mut Self {
+        self.bequeathed.push((label.to_owned(), Rc::new(session.into())));
+        self
+    }
+
+    /// Starts the process with no service names, mounts, grants, variables or standard streams,
+    /// and with a quota of at most `limits`. It holds only what is lent or bequeathed to it, and
+    /// the streams that this command names.
+    pub fn bare(&mut self, limits: Limits) -> &mut Self {
+        self.bare = Some(limits);
+        self
+    }
+
     /// Whether the process is killed when its [`Child`] is dropped, or this program ends.
     pub fn kill_on_drop(&mut self, kill: bool) -> &mut Self {
         self.kill_on_drop = kill;
@@ -136,20 +156,20 @@ impl Command {
     pub fn spawn(&self) -> Result<Child> {
         let program = self.open_program()?;
         let export = |channel: Channel| {
-            self.stdio[channel as usize]
-                .clone()
-                .unwrap_or_else(|| Stdio::standard(channel))
-                .export()
+            let inherited =
+                || self.bare.map_or_else(|| Stdio::standard(channel), |_| Stdio::null());
+            self.stdio[channel as usize].clone().unwrap_or_else(inherited).export()
+        };
+        let share = |sessions: &[(String, Rc<Session>)]| {
+            sessions.iter().map(|(label, session)| (label.clone(), session.share())).collect()
         };
         let launch = Launch {
             image: program.share()?,
             stdio: [export(Channel::Input)?, export(Channel::Output)?, export(Channel::Error)?],
             invocation: Packed::new(&self.invocation)?,
-            lent: self
-                .lent
-                .iter()
-                .map(|(label, session)| (label.clone(), session.share()))
-                .collect(),
+            lent: share(&self.lent),
+            bequeathed: share(&self.bequeathed),
+            bare: self.bare,
             kill_on_drop: self.kill_on_drop,
         };
         let (process, id) = spawner(self.group)?.spawn(&launch)?;

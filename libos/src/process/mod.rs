@@ -1,7 +1,8 @@
 //! Processes.
 //!
 //! A process belongs to the spawner of its group and not to its parent, so it can outlive that.
-//! It is granted what the program in the system description that it descends from was granted.
+//! It is granted what the program in the system description that it descends from was granted,
+//! unless it is [bare](Command::bare).
 
 mod command;
 mod protocol;

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use super::{ExitStatus, VpeId};
+use crate::abi::object::Limits;
 use crate::abi::{layout, wire};
 use crate::cap::{MemCap, Session};
 use crate::io::{Bytes, Wiring};
@@ -39,6 +40,10 @@ pub struct Launch {
     pub invocation: Packed,
     /// By label. These are not duplicated, as the parent may serve them itself.
     pub lent: Vec<(String, Session)>,
+    /// By label. These are duplicated.
+    pub bequeathed: Vec<(String, Session)>,
+    /// For a process that is to get nothing of its program's: its quota.
+    pub bare: Option<Limits>,
     /// Whether the process ends when the parent's session with it closes.
     pub kill_on_drop: bool,
 }

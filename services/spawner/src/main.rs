@@ -88,14 +88,23 @@ impl Spawner for Parent {
     fn spawn(&mut self, launch: &Launch) -> Result<(ProcessClient, VpeId)> {
         let Self { shared, badge } = self;
         let program = shared.system.programs.get(badge.index()).ok_or(Error::PermissionDenied)?;
-        let mut loader =
-            Loader::new(&shared.system, *badge, env::group(), launch.invocation.unpack()?)?;
-        loader.grant_rights(program, *badge, false)?;
+        let (system, invocation) = (&shared.system, launch.invocation.unpack()?);
+        let mut loader;
+        if let Some(limits) = launch.bare {
+            loader =
+                Loader::bare(system, env::group(), limits.min(program.limits), invocation.args)?;
+        } else {
+            loader = Loader::new(system, *badge, env::group(), invocation)?;
+            loader.grant_rights(program, *badge, false)?;
+        }
         for (channel, (wiring, lent)) in Channel::ALL.into_iter().zip(&launch.stdio) {
             loader.wire(channel, *wiring, lent.as_ref().map(duplicate).transpose()?.as_ref())?;
         }
         for (label, session) in &launch.lent {
             loader.grant(label, session, Narrowing::NONE)?;
+        }
+        for (label, session) in &launch.bequeathed {
+            loader.grant(label, &duplicate(session)?, Narrowing::NONE)?;
         }
         let mut image = File::from_session(duplicate(&launch.image)?);
         let vpe = loader.start(&mut image)?;
