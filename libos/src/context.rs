@@ -35,6 +35,7 @@ pub struct Context {
     pub server: Server,
     pub namespace: OnceCell<Namespace>,
     pub appenders: RefCell<Appenders>,
+    pub sockets: RefCell<Option<Rc<crate::net::Table>>>,
     pub spawners: RefCell<Vec<(abi::GroupId, Rc<SpawnerClient>)>>,
 }
 
@@ -54,6 +55,7 @@ sys::vpe_local! {
         server: Server::new(),
         namespace: OnceCell::new(),
         appenders: RefCell::new(Vec::new()),
+        sockets: RefCell::new(None),
         spawners: RefCell::new(Vec::new()),
     };
 }

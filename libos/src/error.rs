@@ -70,6 +70,14 @@ errors! {
     NotWritable => "the file is not open for writing",
     Busy => "resource busy",
     Corrupt => "the file system is corrupt",
+    WouldBlock => "the operation would block",
+    AddressInUse => "address already in use",
+    AddressNotAvailable => "the address is not one of this system's",
+    ConnectionRefused => "connection refused",
+    ConnectionReset => "connection reset by peer",
+    NetworkUnreachable => "network is unreachable",
+    NetworkDown => "the network service has ended",
+    TooManySockets => "too many open sockets",
 }
 
 impl Error {

@@ -1,8 +1,8 @@
 //! The library OS that Skerry programs are written against.
 //!
-//! Most of it reads like `std`: [`fs`], [`io`], [`process`], [`env`](mod@env) and [`time`]. What is
-//! particular to Skerry is in [`cap`], the typed capabilities, and in [`protocol`] and [`server`],
-//! with which a program becomes a service.
+//! Most of it reads like `std`: [`fs`], [`io`], [`net`], [`process`], [`env`](mod@env) and
+//! [`time`]. What is particular to Skerry is in [`cap`], the typed capabilities, and in
+//! [`protocol`] and [`server`], with which a program becomes a service.
 //!
 //! ```no_run
 //! #![cfg_attr(guest, no_std, no_main)]
@@ -28,6 +28,7 @@ mod error;
 pub mod fs;
 pub mod io;
 pub mod loader;
+pub mod net;
 pub mod nvm;
 pub mod process;
 #[doc(hidden)]

@@ -41,6 +41,8 @@ pub struct Program {
     pub device: Option<Device>,
     /// The parts of the NVM that it owns.
     pub regions: Vec<NvmRegion>,
+    /// The TCP ports on which it and its processes may listen.
+    pub ports: Vec<PortRange>,
     /// The service that gives it standard input, output and error. Without one it reads nothing
     /// and writes to the log.
     pub console: Option<NameId>,
@@ -77,6 +79,21 @@ pub enum Privilege {
     Archive,
     /// Create VPEs in its group, and grant them what any program was granted. For the spawner.
     Spawn,
+    /// Read which ports each program may listen on. For the network service.
+    Ports,
+}
+
+/// TCP ports, with both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PortRange {
+    pub first: u16,
+    pub last: u16,
+}
+
+impl PortRange {
+    pub fn contains(self, port: u16) -> bool {
+        (self.first..=self.last).contains(&port)
+    }
 }
 
 /// The first PCI function with these ids that no earlier program has.

@@ -1,13 +1,13 @@
 //! What init gives a program beyond its service names: privileges, regions, a device and a console.
 
 use skerry::abi::object::Narrowing;
-use skerry::abi::system::{Privilege, Program};
-use skerry::abi::{Badge, GroupId, NameId, PAGE_SIZE, Span};
+use skerry::abi::system::{Privilege, Program, System};
+use skerry::abi::{Badge, GroupId, NameId, PAGE_SIZE, Span, wire};
 use skerry::cap::{Cap, MemCap, Name, Rights};
 use skerry::io::{Channel, ConsoleClient, Wiring};
 use skerry::loader::{self, Loader};
 use skerry::prelude::*;
-use skerry::{env, nvm, sys};
+use skerry::{env, net, nvm, sys};
 
 use crate::pci::Bus;
 
@@ -44,6 +44,7 @@ impl Grants {
     pub fn give(
         &mut self,
         loader: &mut Loader,
+        system: &System,
         program: &Program,
         badge: Badge,
         group: GroupId,
@@ -62,6 +63,13 @@ impl Grants {
             )?;
             loader.grant(loader::DESCRIPTION, &self.description, encoded)?;
         }
+        if program.grants.contains(&Privilege::Ports) {
+            loader.grant(
+                net::protocol::PORTS,
+                &ports_by_badge(system)?,
+                Narrowing::rights(Rights::READ),
+            )?;
+        }
         for region in &program.regions {
             let part = Narrowing::part(region.span, Rights::READ_WRITE | Rights::PASS);
             loader.grant(nvm::label(&region.name), &env::granted::<Cap>(NVM)?, part)?;
@@ -74,6 +82,17 @@ impl Grants {
         }
         Ok(())
     }
+}
+
+/// Each program's ports, encoded.
+fn ports_by_badge(system: &System) -> Result<MemCap> {
+    let ports: Vec<_> = system.programs.iter().map(|program| &program.ports).collect();
+    // They are a part of the description, so they take no more room than that.
+    let mut encoded = vec![0; sys::startup().len()];
+    let len = wire::encode(&ports, &mut encoded)?;
+    let memory = MemCap::allocate(len as u64)?;
+    memory.write(0, &encoded[..len])?;
+    Ok(memory)
 }
 
 fn connect_console(loader: &mut Loader, service: NameId, badge: Badge) -> Result<()> {

@@ -121,7 +121,7 @@ impl<'a> Init<'a> {
         if !program.serves.is_empty() {
             loader.supervise(&self.ready.send_gate(Label(self.instances.len() as u64), 1)?)?;
         }
-        self.grants.give(&mut loader, program, badge, group)?;
+        self.grants.give(&mut loader, self.system, program, badge, group)?;
         let vpe = loader.start(&mut self.grants.image(program)?)?;
         self.instances.push(Instance {
             program,

@@ -6,6 +6,7 @@ mod mistake;
 mod mount;
 mod nvm;
 mod order;
+mod ports;
 mod resolve;
 mod syntax;
 #[cfg(test)]

@@ -52,6 +52,7 @@ impl Resolver<'_> {
             grants: table.grants.clone(),
             device: table.device.as_ref().map(|table| table.device()),
             regions: table.regions.iter().map(|(name, table)| table.region(name)).collect(),
+            ports: table.ports.iter().map(|ports| ports.0).collect(),
             console: table.console.as_ref().map(|name| self.service(name)).transpose()?,
             main: entry.is_main(),
         };

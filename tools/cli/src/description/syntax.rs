@@ -13,6 +13,7 @@ use toml::{Spanned, Value};
 
 use super::mount::MountTable;
 use super::nvm::{NvmTable, RegionTable};
+use super::ports::Ports;
 use crate::shape::ShapeRequest;
 use crate::size::Size;
 
@@ -46,6 +47,7 @@ pub struct ProgramTable {
     pub grants: Vec<Privilege>,
     pub device: Option<DeviceTable>,
     pub regions: BTreeMap<Name, RegionTable>,
+    pub ports: Vec<Ports>,
     pub quota: QuotaTable,
 }
 

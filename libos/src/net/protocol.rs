@@ -1,0 +1,94 @@
+//! What the `net` service speaks. Only [`Network::wait`] and [`Batches::exchange`] ever wait.
+
+use core::net::SocketAddrV4;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cap::{MemCap, Session};
+use crate::io::Bytes;
+use crate::{Result, protocol};
+
+/// The name of the service.
+pub const SERVICE: &str = "net";
+/// The label of the memory in which the service finds each program's ports, by badge.
+pub const PORTS: &str = "ports";
+/// The size of the memory through which longer reads and writes go.
+pub const BUFFER_BYTES: usize = 64 << 10;
+
+/// A socket's place in one session's table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SocketId(pub u32);
+
+/// A socket that has just entered a table.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Opened {
+    pub id: SocketId,
+    pub local: SocketAddrV4,
+    /// A listener has none.
+    pub peer: Option<SocketAddrV4>,
+}
+
+/// The directions in which a stream ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shutdown {
+    Read,
+    Write,
+    Both,
+}
+
+/// The operation that a program waits to repeat. Accepting counts as reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Interest {
+    Read,
+    Write,
+}
+
+/// Whether a read leaves the bytes for the next one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reading {
+    Take,
+    Peek,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Received {
+    Inline(Bytes),
+    /// So many bytes, at the start of the lent buffer.
+    Buffered(u32),
+}
+
+/// One program's table of sockets. When the session ends, a connection that nobody else holds is
+/// reset.
+#[protocol]
+pub trait Network {
+    /// Lends [`BUFFER_BYTES`] of memory. Until then, all bytes travel in messages.
+    fn lend(&mut self, buffer: MemCap) -> Result<()>;
+    fn listen(&mut self, address: SocketAddrV4) -> Result<Opened>;
+    fn accept(&mut self, listener: SocketId) -> Result<Opened>;
+    /// Connects. It fails at once if nobody listens there, or the listener's queue is full.
+    fn open(&mut self, peer: SocketAddrV4) -> Result<Opened>;
+    fn receive(&mut self, stream: SocketId, most: u32, reading: Reading) -> Result<Received>;
+    /// Returns how many bytes were taken.
+    fn send(&mut self, stream: SocketId, bytes: &[u8]) -> Result<u32>;
+    /// Sends the start of the lent buffer.
+    fn send_buffered(&mut self, stream: SocketId, len: u32) -> Result<u32>;
+    fn shutdown(&mut self, stream: SocketId, how: Shutdown) -> Result<()>;
+    fn close(&mut self, socket: SocketId) -> Result<()>;
+    /// Returns when the operation would not block, or the next `wait` begins.
+    fn wait(&mut self, socket: SocketId, interest: Interest) -> Result<()>;
+    /// A session that holds the socket open, and is good only for [`Network::adopt`].
+    fn share(&mut self, socket: SocketId) -> Result<Session>;
+    fn adopt(&mut self, shared: Session) -> Result<Opened>;
+    /// Serves a listener's connections in batches, through memory that [`batch`](super::batch)
+    /// lays out.
+    fn multiplex(&mut self, listener: SocketId, memory: MemCap) -> Result<BatchesClient>;
+}
+
+/// The connections of one listener. Each call names the length of a batch of orders.
+#[protocol]
+pub trait Batches {
+    /// Carries out orders, waits for news, and returns the length of that.
+    fn exchange(&mut self, len: u32) -> Result<u32>;
+    /// Carries out orders, also while an exchange waits.
+    fn submit(&mut self, len: u32) -> Result<()>;
+}

@@ -1,0 +1,62 @@
+//! What listeners and streams have in common: a place in the table, and waiting.
+
+use alloc::rc::Rc;
+use core::cell::Cell;
+
+use super::protocol::{Interest, NetworkClient, Opened};
+use super::table::{Table, is_lost};
+use crate::cap::Session;
+use crate::time::{Duration, Instant};
+use crate::{Error, Result, wait};
+
+#[derive(Debug)]
+pub(super) struct Socket {
+    pub table: Rc<Table>,
+    pub opened: Opened,
+    pub nonblocking: Cell<bool>,
+}
+
+impl Socket {
+    pub fn new(table: Rc<Table>, opened: Opened) -> Self {
+        Self { table, opened, nonblocking: Cell::new(false) }
+    }
+
+    pub fn open(call: impl Fn(&NetworkClient) -> Result<Opened>) -> Result<Self> {
+        Table::with(call).map(|(table, opened)| Self::new(table, opened))
+    }
+
+    pub fn share(&self) -> Result<Session> {
+        self.table.client.share(self.opened.id).map_err(explain)
+    }
+
+    /// Repeats `operation` for as long as it would block and the socket may wait.
+    pub fn persist<T>(
+        &self,
+        interest: Interest,
+        timeout: Option<Duration>,
+        mut operation: impl FnMut(&NetworkClient) -> Result<T>,
+    ) -> Result<T> {
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        loop {
+            match operation(&self.table.client) {
+                Err(Error::WouldBlock) if !self.nonblocking.get() => {}
+                result => return result.map_err(explain),
+            }
+            let ready =
+                self.table.client.start().wait(self.opened.id, interest).map_err(explain)?;
+            wait::any(&[&ready], deadline)?;
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        // It fails only if the service has ended, and the socket with it.
+        let _ = self.table.client.close(self.opened.id);
+    }
+}
+
+/// Sockets do not outlive the service.
+pub(super) fn explain(error: Error) -> Error {
+    if is_lost(&error) { Error::NetworkDown } else { error }
+}
