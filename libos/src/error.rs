@@ -21,6 +21,8 @@ macro_rules! errors {
             NotGranted(String),
             /// Anything that has no variant of its own, in words.
             Other(String),
+            /// A CEP server refused.
+            Cep(crate::cep::Fault),
             $(#[doc = $text] $name,)*
         }
 
@@ -30,6 +32,7 @@ macro_rules! errors {
                     Self::System(error) => error.fmt(f),
                     Self::NotGranted(what) => write!(f, "the program was not granted `{what}`"),
                     Self::Other(text) => f.write_str(text),
+                    Self::Cep(fault) => fault.fmt(f),
                     $(Self::$name => f.write_str($text),)*
                 }
             }

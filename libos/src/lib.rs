@@ -21,6 +21,7 @@ extern crate alloc;
 extern crate self as skerry;
 
 pub mod cap;
+pub mod cep;
 mod context;
 pub mod device;
 pub mod env;

@@ -1,0 +1,111 @@
+//! What a CEP server says about itself, to a program with the `inspect` grant.
+//!
+//! Listings are read while the server runs, so they are exact only when it is at rest.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+
+use super::protocol::SystemCap;
+use super::{Cep, ClientId, Metadata, Usage};
+use crate::abi::object::Narrowing;
+use crate::cap::{Cap, Rights};
+use crate::{Error, Result, env, system};
+
+/// A server's region of the NVM.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RegionInfo {
+    pub name: String,
+    pub bytes: u64,
+    pub free_bytes: u64,
+    /// How many capabilities there are, and how many of them are durable.
+    pub nodes: u32,
+    pub durable_nodes: u32,
+    /// Whether damage has left it read-only.
+    pub frozen: bool,
+    pub realms: Vec<(String, Usage)>,
+}
+
+/// One session.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientInfo {
+    pub id: ClientId,
+    /// What it calls itself.
+    pub name: String,
+    /// A position in [`RegionInfo::realms`].
+    pub realm: u8,
+    pub handles: u32,
+    pub windows: u32,
+}
+
+/// One node of the derivation tree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeInfo {
+    pub id: u32,
+    /// `None` for a child of the region's root, and for a revoked capability that is still stored.
+    pub parent: Option<u32>,
+    /// `None` once it is revoked.
+    pub metadata: Option<Metadata>,
+    pub holder: Holder,
+    pub durable: bool,
+}
+
+/// Where a capability is. A realm is a position in [`RegionInfo::realms`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Holder {
+    /// It is the first capability to an allocation or a type, which the server keeps.
+    Origin { realm: u8 },
+    /// In a client's table.
+    Client { id: ClientId, window: bool },
+    /// In the slot at this address.
+    Slot(u64),
+    /// Under a name.
+    Root { realm: u8, name: String },
+    /// It was dropped or overwritten, and its children count as its parent's.
+    Nobody,
+}
+
+/// Part of a listing, and where that goes on.
+#[doc(hidden)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<u32>,
+}
+
+/// The right to list what one server holds, in all its realms.
+#[derive(Debug)]
+pub struct Inspector<'a> {
+    cep: &'a Cep,
+    pub region: RegionInfo,
+}
+
+impl<'a> Inspector<'a> {
+    /// Shows the server this program's grant.
+    pub fn new(cep: &'a Cep) -> Result<Self> {
+        let system = env::granted::<Cap>(system::SYSTEM);
+        let system = system.map_err(|_| Error::NotGranted("inspect".into()))?;
+        let proof = system.derive(Narrowing::rights(Rights::INSPECT | Rights::PASS))?;
+        Ok(Self { cep, region: cep.server().inspect(&SystemCap(proof))? })
+    }
+
+    /// Every client.
+    pub fn clients(&self) -> Result<Vec<ClientInfo>> {
+        list(|from| self.cep.server().clients(from))
+    }
+
+    /// Every capability.
+    pub fn nodes(&self) -> Result<Vec<NodeInfo>> {
+        list(|from| self.cep.server().nodes(from))
+    }
+}
+
+fn list<T>(page: impl Fn(u32) -> Result<Page<T>>) -> Result<Vec<T>> {
+    let (mut all, mut from) = (Vec::new(), Some(0));
+    while let Some(Page { items, next }) = from.map(&page).transpose()? {
+        all.extend(items);
+        from = next;
+    }
+    Ok(all)
+}
