@@ -29,6 +29,7 @@ mod error;
 pub mod fs;
 pub mod io;
 pub mod loader;
+pub mod log;
 pub mod net;
 pub mod nvm;
 pub mod process;

@@ -7,6 +7,7 @@ use core::mem::take;
 use serde::{Deserialize, Serialize};
 
 use crate::abi::boot::Topology;
+use crate::abi::log::Level;
 use crate::abi::object::Kind;
 use crate::abi::system::Mount;
 use crate::abi::{GroupId, Selector, VpeId, wire};
@@ -27,6 +28,7 @@ pub struct Startup {
     pub mounts: Vec<Mount>,
     pub invocation: Invocation,
     pub stdio: [Wiring; 3],
+    pub log: Level,
     /// The capabilities that the loader gave it, by label.
     pub grants: Vec<(String, Selector, Kind)>,
     /// No selector from this one on is in use.

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GroupId, PeId, Rights, Selector, Span, VirtAddr};
+use crate::{GroupId, PeId, PhysAddr, Rights, Selector, Span, VirtAddr};
 
 /// The most vCPUs.
 pub const MAX_CPUS: usize = 16;
@@ -73,6 +73,10 @@ pub struct BootHeader {
     pub archive: Span,
     /// `None` in a system that has no NVM regions.
     pub nvm: Option<NvmDevices>,
+    /// Where the file of the [`trace`](crate::trace) is mapped, above all DRAM.
+    pub trace: Option<PhysAddr>,
+    /// Whether a [`debug`](crate::debug) stub attends.
+    pub debug: bool,
 }
 
 /// The physical addresses, above all DRAM, at which the files of the state folder are mapped.

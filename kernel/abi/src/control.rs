@@ -157,7 +157,8 @@ pub enum Control {
     Zero {
         pages: Span,
     },
-    /// Writes the PE's [`Activity`](crate::inspect::Activity) to the inbox.
+    /// Writes the PE's [`Usage`](crate::inspect::Usage) to the inbox. A kernel may also ask about
+    /// its own.
     Activity {
         pe: PeId,
     },

@@ -6,7 +6,7 @@
 
 use core::ops::BitOr;
 
-use crate::{Error, Label, PAGE_SIZE, PeId, Result, Selector, Time, VirtAddr};
+use crate::{Error, Generation, Label, MAX_PES, PAGE_SIZE, PeId, Result, Selector, Time, VirtAddr};
 
 /// Lower numbers are foreign system calls, which enter the program's upcall.
 pub const COMMAND_BASE: u64 = 0x5300_0000;
@@ -131,6 +131,34 @@ impl BitOr<Source> for Sources {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Ticket(pub u64);
+
+impl Ticket {
+    /// The right to reply to the call that `caller` has in `slot` and has given that number.
+    pub const fn for_call(caller: PeId, slot: CallSlot, serial: u64) -> Self {
+        Self(serial << 13 | (slot.index() as u64) << 10 | caller.0 as u64)
+    }
+
+    pub const fn caller(self) -> PeId {
+        PeId((self.0 % MAX_PES as u64) as u16)
+    }
+
+    pub const fn slot(self) -> CallSlot {
+        CallSlot::new(self.0 as usize >> 10)
+    }
+
+    pub const fn serial(self) -> u64 {
+        self.0 >> 13
+    }
+
+    /// Says where the credit of a one-way message belongs.
+    pub const fn for_message(endpoint: Selector, generation: Generation) -> Self {
+        Self((endpoint.0 as u64) << 32 | generation.0 as u64)
+    }
+
+    pub const fn endpoint(self) -> Selector {
+        Selector((self.0 >> 32) as u32)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]

@@ -62,8 +62,18 @@ pub struct VpeInfo {
     pub name: ProgramName,
     pub group: GroupId,
     pub activity: Activity,
+    /// See [`Usage::busy_nanos`].
+    pub busy_nanos: u64,
     pub used: Limits,
     pub limits: Limits,
+}
+
+/// What the fabric knows of a PE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Usage {
+    pub activity: Activity,
+    /// For how long its program has had a vCPU, its DTU commands included.
+    pub busy_nanos: u64,
 }
 
 /// What a VPE is doing.

@@ -17,6 +17,18 @@ pub const SYSTEM_FAILURE: u8 = 125;
 /// The most frames in a backtrace.
 pub const MAX_FRAMES: usize = 32;
 
+/// How much a program writes to the log. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Off,
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
 /// Why a program stopped without exiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 use crate::boot::Topology;
+use crate::log::Level;
 use crate::object::Limits;
 use crate::{GroupId, NameId, Span};
 
@@ -46,6 +47,8 @@ pub struct Program {
     /// The service that gives it standard input, output and error. Without one it reads nothing
     /// and writes to the log.
     pub console: Option<NameId>,
+    /// How much it and its processes write to the log.
+    pub log: Level,
     /// Whether the system powers off when it ends, with its exit status.
     pub main: bool,
 }

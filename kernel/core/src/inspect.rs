@@ -1,6 +1,8 @@
 //! Answers to what `ps`, `kernels` and `caps` ask.
 
-use skerry_abi::inspect::{Activity, CapabilityInfo, Cursor, KernelInfo, Query, Record, VpeInfo};
+use skerry_abi::inspect::{
+    Activity, CapabilityInfo, Cursor, KernelInfo, Query, Record, Usage, VpeInfo,
+};
 
 use crate::tree::{Node, Parent, Role, State};
 use crate::vpe::{Slot, Stage, Suspended, Vpe};
@@ -21,14 +23,9 @@ impl Kernel {
                     .skip(first as usize)
                     .find(|(_, vpe)| vpe.stage != Stage::Free)?;
                 let Vpe { id, name, used, limits, .. } = *vpe;
-                let info = VpeInfo {
-                    id,
-                    name,
-                    group: self.group,
-                    activity: self.activity(fabric, vpe),
-                    used,
-                    limits,
-                };
+                let Usage { activity, busy_nanos } = self.usage(fabric, vpe);
+                let info =
+                    VpeInfo { id, name, group: self.group, activity, busy_nanos, used, limits };
                 Some(Record::Vpe(info, Cursor(u32::from(slot.0) + 1)))
             }
             Query::Capability(Cursor(first)) => {
@@ -76,15 +73,20 @@ impl Kernel {
         })
     }
 
-    /// The DTU sees a VPE waiting on its kernel, which knows who it really waits on.
-    fn activity(&self, fabric: &mut impl Fabric, vpe: &Vpe) -> Activity {
+    fn usage(&self, fabric: &mut impl Fabric, vpe: &Vpe) -> Usage {
         match vpe.stage {
-            Stage::Kernel => return Activity::Running,
-            Stage::Loading => return Activity::Loading,
-            Stage::Running => {}
-            _ => return Activity::Exiting,
+            Stage::Kernel => Usage { activity: Activity::Running, ..fabric.usage(vpe.pe()) },
+            Stage::Loading => Usage { activity: Activity::Loading, busy_nanos: 0 },
+            Stage::Running => {
+                let usage = fabric.usage(vpe.pe());
+                Usage { activity: self.true_activity(vpe, usage.activity), ..usage }
+            }
+            _ => Usage { activity: Activity::Exiting, busy_nanos: 0 },
         }
-        let activity = fabric.activity(vpe.pe());
+    }
+
+    /// The DTU sees a VPE waiting on its kernel, which knows who it really waits on.
+    fn true_activity(&self, vpe: &Vpe, activity: Activity) -> Activity {
         if activity != Activity::WaitingOn(self.vpes[Slot::KERNEL].pe()) {
             return activity;
         }

@@ -33,7 +33,7 @@ pub use message::{Ask, KEYS_PER_MESSAGE, Keys, Message, Offer, Outcome, Target};
 use skerry_abi::boot::KernelBoot;
 use skerry_abi::control::Control;
 use skerry_abi::dtu::Ticket;
-use skerry_abi::inspect::{Activity, Traffic};
+use skerry_abi::inspect::{Traffic, Usage};
 use skerry_abi::log::Fault;
 use skerry_abi::object::Gate;
 use skerry_abi::syscall::{ExitStatus, Reply, Syscall};
@@ -56,7 +56,7 @@ pub trait Fabric {
     fn try_send(&mut self, to: GroupId, message: &Message) -> bool;
     /// Takes effect before it returns. [`Control::Zero`] may be of any size.
     fn control(&mut self, control: Control);
-    fn activity(&mut self, pe: PeId) -> Activity;
+    fn usage(&mut self, pe: PeId) -> Usage;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -5,7 +5,7 @@
 use skerry_abi::boot::KernelBoot;
 use skerry_abi::control::{Control, LINK_ENDPOINT, MAX_ZERO_BYTES, SYSCALL_ENDPOINT, link_to};
 use skerry_abi::dtu::{Arrival, Mailbox, Source, Sources, Ticket};
-use skerry_abi::inspect::Activity;
+use skerry_abi::inspect::Usage;
 use skerry_abi::syscall::Reply;
 use skerry_abi::{Error, GroupId, PeId, Result, Span, Time, VpeId, wire};
 use skerry_core::{Config, Event, Fabric, Kernel, Message};
@@ -116,7 +116,7 @@ impl Fabric for Dtu {
         }
     }
 
-    fn activity(&mut self, pe: PeId) -> Activity {
+    fn usage(&mut self, pe: PeId) -> Usage {
         self.command(&Control::Activity { pe });
         self.spare.decode().expect("the fabric wrote it")
     }

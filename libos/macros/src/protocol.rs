@@ -1,6 +1,6 @@
 //! From a trait to its client, and to the dispatch that serves it.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, ItemTrait, Path, Result, TypeParamBound, parse_quote};
@@ -17,8 +17,16 @@ pub fn expand(mut declaration: ItemTrait) -> Result<TokenStream> {
         declaration.items.iter().map(|item| Method::parse(name, item)).collect::<Result<_>>()?;
     let client = client(&declaration, base.as_ref(), &methods);
     let dispatch = dispatch(base.as_ref(), &methods);
+    let names = names(name, &methods);
     declaration.items.push(parse_quote!(#dispatch));
-    Ok(quote!(#declaration #client))
+    Ok(quote!(#declaration #client #names))
+}
+
+/// Tells a trace which method each opcode stands for.
+fn names(protocol: &syn::Ident, methods: &[Method]) -> TokenStream {
+    let line = |Method { opcode, name, .. }: &Method| format!("{opcode} {protocol}::{name}\n");
+    let lines = Literal::byte_string(methods.iter().map(line).collect::<String>().as_bytes());
+    quote!(::skerry::sys::name_methods!(#lines);)
 }
 
 fn base_protocol(declaration: &ItemTrait) -> Result<Option<Path>> {

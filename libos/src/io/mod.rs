@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 #[doc(hidden)]
-pub use print::{log_line, print_to};
+pub use print::print_to;
 /// Bytes in a result. A `Vec<u8>` works too, but is encoded one byte at a time.
 pub use serde_bytes::ByteBuf as Bytes;
 #[doc(hidden)]

@@ -3,9 +3,7 @@
 use core::fmt;
 
 use super::{Channel, Stdio, Write};
-use crate::abi::dtu::Mailbox;
 use crate::process::{self, ExitCode};
-use crate::sys::Port;
 use crate::{Error, env};
 
 /// The status with which a shell reports a program whose reader has gone.
@@ -24,11 +22,6 @@ pub fn print_to(channel: Channel, text: fmt::Arguments) {
         }
         _ => {}
     }
-}
-
-pub fn log_line(text: fmt::Arguments) {
-    let line = alloc::format!("{text}\n");
-    let _ = Port::open(Mailbox::Spare).log(line.as_bytes());
 }
 
 /// Writes to standard output. If that fails, the program ends.
@@ -59,10 +52,4 @@ macro_rules! eprint {
 macro_rules! eprintln {
     () => { $crate::eprint!("\n") };
     ($($text:tt)*) => { $crate::eprint!("{}\n", ::core::format_args!($($text)*)) };
-}
-
-/// Writes a line to the system log, which the launcher shows with the program's name and group.
-#[macro_export]
-macro_rules! log {
-    ($($text:tt)*) => { $crate::io::log_line(::core::format_args!($($text)*)) };
 }

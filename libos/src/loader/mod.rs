@@ -73,6 +73,7 @@ impl Loader {
         let mut loader = Self::create(system, group, program.limits, invocation)?;
         loader.startup.names = system.names.clone();
         loader.startup.mounts = program.mounts.clone();
+        loader.startup.log = program.log;
         Ok(loader)
     }
 
@@ -106,6 +107,7 @@ impl Loader {
             mounts: Vec::new(),
             invocation,
             stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
+            log: Default::default(),
             grants: Vec::new(),
             first_free: selectors.first_unused(),
         };

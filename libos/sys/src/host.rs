@@ -121,6 +121,12 @@ macro_rules! vpe_local {
     };
 }
 
+/// Only a trace of the guest needs the names of methods.
+#[macro_export]
+macro_rules! name_methods {
+    ($lines:literal) => {};
+}
+
 /// Makes `$start`, a `fn() -> !`, the program's entry point.
 #[macro_export]
 macro_rules! entry {

@@ -55,7 +55,7 @@ impl Shared {
     ) -> Result<T> {
         server::defer(|reply| {
             if let Err(error) = hand_over(&mut self.0.borrow_mut(), reply) {
-                log!("the device failed: {error}");
+                log::error!("the device failed: {error}");
             }
         })
     }

@@ -58,6 +58,7 @@ fn startup(system: &System) -> Startup {
         mounts: Vec::new(),
         invocation: Invocation { args: vec!["init".into()], ..Invocation::default() },
         stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
+        log: log::Level::Info,
         grants: grants.map(|(label, selector, kind)| (label.into(), selector, kind)).into(),
         first_free: init_caps::FIRST_FREE,
     }

@@ -17,6 +17,7 @@ fn census() -> Census {
         name: ProgramName::new(name),
         group: GroupId((id.pe().0 / 8) as u8),
         activity,
+        busy_nanos: 0,
         used: Limits { capabilities: 12, memory_bytes: 8192 },
         limits: Limits::NONE,
     };

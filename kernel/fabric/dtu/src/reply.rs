@@ -4,22 +4,17 @@
 //! and the DTU stores nothing on its side.
 
 use skerry_abi::dtu::{Arrival, CallSlot, Header, MAX_MESSAGE_BYTES, Payload, Source, Ticket};
-use skerry_abi::{Error, Label, MAX_PES, PeId, PhysAddr, Result};
+use skerry_abi::{Error, Label, PeId, PhysAddr, Result};
 
 use crate::Machine;
 use crate::send::refund;
 use crate::unit::Call;
 use crate::wait::{hand_over, signal};
 
-#[inline(always)]
-pub(crate) fn reply_right(caller: PeId, slot: CallSlot, serial: u64) -> Ticket {
-    Ticket(serial << 13 | (slot.index() as u64) << 10 | u64::from(caller.0))
-}
-
 /// The PE that made the call that `ticket` stands for.
 #[inline(always)]
 pub fn caller(ticket: Ticket) -> PeId {
-    PeId((ticket.0 % MAX_PES as u64) as u16)
+    ticket.caller()
 }
 
 /// Replies to the call that `ticket` stands for.
@@ -33,10 +28,9 @@ pub fn reply<M: Machine>(
     if usize::from(payload.len) > MAX_MESSAGE_BYTES {
         return Err(Error::MessageTooLong);
     }
-    let caller = caller(ticket);
-    let slot = CallSlot::new(ticket.0 as usize >> 10);
+    let (caller, slot) = (ticket.caller(), ticket.slot());
     let endpoint = match machine.dtu(caller).calls[slot.index()] {
-        Call::Open { serial, endpoint, server } if serial == ticket.0 >> 13 && server == pe => {
+        Call::Open { serial, endpoint, server } if serial == ticket.serial() && server == pe => {
             endpoint
         }
         _ => return Err(Error::NoCaller),

@@ -5,10 +5,9 @@
 
 use skerry_abi::dtu::{Arrival, CallSlot, Header, Payload, Source, Sources, Ticket};
 use skerry_abi::object::Gate;
-use skerry_abi::{Error, Generation, PeId, Result, Selector};
+use skerry_abi::{Error, PeId, Result, Selector};
 
 use crate::endpoint::{behind, sender};
-use crate::reply::reply_right;
 use crate::unit::{Call, Mode, Outgoing, State};
 use crate::wait::{hand_over, park, signal, unblock, wait};
 use crate::{Machine, Patience, Progress};
@@ -92,12 +91,12 @@ fn attempt<M: Machine>(machine: &mut M, pe: PeId, outgoing: Outgoing) -> Result<
     let outbox = dtu.outbox(payload.mailbox);
     let (arrival, ticket, spends_credit) = match mode {
         Mode::OneWay => {
-            (Arrival::Message, credit_ticket(endpoint, channel.generation), slot.is_some())
+            (Arrival::Message, Ticket::for_message(endpoint, channel.generation), slot.is_some())
         }
         Mode::Call { slot, .. } => {
             dtu.serial += 1;
             dtu.calls[slot.index()] = Call::Open { serial: dtu.serial, endpoint, server: gate.pe };
-            (Arrival::Call, reply_right(pe, slot, dtu.serial), true)
+            (Arrival::Call, Ticket::for_call(pe, slot, dtu.serial), true)
         }
         Mode::Fault => (Arrival::Fault, Ticket(0), false),
     };
@@ -182,16 +181,14 @@ pub(crate) fn dequeue<M: Machine>(machine: &mut M, pe: PeId, outgoing: Outgoing)
     Ok(())
 }
 
-fn credit_ticket(endpoint: Selector, generation: Generation) -> Ticket {
-    Ticket(u64::from(endpoint.0) << 32 | u64::from(generation.0))
-}
-
 /// Returns the credit of an acknowledged one-way message, unless its endpoint has been replaced.
 #[inline]
 pub(crate) fn refund_message<M: Machine>(machine: &mut M, header: Header) {
-    let endpoint = Selector((header.ticket.0 >> 32) as u32);
+    let endpoint = header.ticket.endpoint();
     let channel = sender(machine, header.sender, endpoint);
-    if channel.is_ok_and(|channel| credit_ticket(endpoint, channel.generation) == header.ticket) {
+    if channel
+        .is_ok_and(|channel| Ticket::for_message(endpoint, channel.generation) == header.ticket)
+    {
         refund(machine, header.sender, endpoint);
     }
 }

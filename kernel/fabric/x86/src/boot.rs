@@ -9,7 +9,7 @@ use skerry_abi::{PAGE_SIZE, PhysAddr, Span, wire};
 
 use crate::cpu::{self, Cpu, CpuId};
 use crate::physical::{Unused, at};
-use crate::{apic, clock, kernels, noc, nvm, paging, schedule};
+use crate::{apic, clock, debug, kernels, noc, nvm, paging, schedule, trace};
 
 /// Where the fabric's own pages end. The linker script checks that.
 const FABRIC_END: u64 = 8 << 20;
@@ -62,6 +62,9 @@ extern "C" fn start(index: u8, start_info: u32) -> ! {
     if index == 0 {
         start_machine(cpu, PhysAddr(start_info.into()));
     }
+    if trace::is_on() {
+        cpu.command = trace::enter;
+    }
     let noc = noc::lock(cpu.id);
     schedule::run_or_halt(cpu, noc)
 }
@@ -105,6 +108,12 @@ fn start_machine(cpu: &mut Cpu, start_info: PhysAddr) {
     let header: BootHeader =
         wire::decode_start(first_page).expect("the launcher wrote a boot header");
     schedule::CPUS.store(header.cpus, Relaxed);
+    if header.debug {
+        debug::boot(&mut unused);
+    }
+    if let Some(file) = header.trace {
+        trace::boot(file);
+    }
 
     // The calibration is also the pause that processors need between the two signals.
     apic::init_others();

@@ -21,6 +21,21 @@ fn cycles() -> u64 {
     unsafe { _rdtsc() }
 }
 
+/// A reading of the time-stamp counter, or the difference of two.
+#[derive(Clone, Copy)]
+pub struct Cycles(pub u64);
+
+impl Cycles {
+    #[inline(always)]
+    pub fn now() -> Self {
+        Self(cycles())
+    }
+
+    pub fn nanos(self) -> u64 {
+        scale(self.0, &NANOS_PER_CYCLE) as u64
+    }
+}
+
 fn scale(value: u64, factor: &AtomicU64) -> u128 {
     (u128::from(value) * u128::from(factor.load(Relaxed))) >> 32
 }

@@ -123,7 +123,7 @@ fn other(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
 
 /// The bytes that the running PE has put in an outbox. They are valid until it next runs.
 #[inline(always)]
-fn outbox(cpu: &mut Cpu, payload: Payload) -> Result<&'static [u8]> {
+pub fn outbox(cpu: &mut Cpu, payload: Payload) -> Result<&'static [u8]> {
     if usize::from(payload.len) > MAX_MESSAGE_BYTES {
         return Err(Error::MessageTooLong);
     }

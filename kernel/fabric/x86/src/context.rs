@@ -10,11 +10,12 @@ use core::slice;
 
 use skerry_abi::control::PePages;
 use skerry_abi::dtu::{HEADER_BYTES, MAX_MESSAGE_BYTES};
-use skerry_abi::log::Speaker;
+use skerry_abi::log::{ImageId, Speaker};
 use skerry_abi::upcall::{Registers, VectorRegisters};
 use skerry_abi::{MAX_PES, PeId, Result, VirtAddr, layout};
 use x86_64::registers::model_specific::FsBase;
 
+use crate::clock::Cycles;
 use crate::cpu::{Cpu, USER_CODE, USER_DATA};
 use crate::paging::AddressSpace;
 use crate::physical::at;
@@ -37,6 +38,8 @@ pub struct Context {
     /// The x87 and SSE control words, which a command preserves.
     controls: (u16, u32),
     pub space: AddressSpace,
+    /// For how long it has run.
+    pub busy: Cycles,
     pub pages: PePages,
     pub upcall: Upcall,
     pub speaker: Speaker,
@@ -96,6 +99,7 @@ impl Context {
             is_kernel,
             controls: DEFAULT_CONTROLS,
             space,
+            busy: Cycles(0),
             pages,
             upcall: Upcall::NONE,
             speaker,
@@ -109,6 +113,13 @@ impl Context {
     pub fn set_entry(&mut self, entry: VirtAddr) {
         assert!(layout::USER.contains(entry.0), "a kernel checks the entry point");
         self.registers.rip = entry.0;
+    }
+
+    /// Which program it runs.
+    pub fn image(&self) -> ImageId {
+        let mut start = [0; ImageId::BYTES];
+        self.space.read(VirtAddr(layout::IMAGE.start), &mut start);
+        ImageId::of(&start)
     }
 
     /// Has `encode` write the payload of the mailbox page at `offset`, and returns its length.
@@ -172,6 +183,15 @@ impl Cpu {
     pub fn running(&mut self) -> &mut Context {
         // SAFETY: a PE that has run was prepared, and belongs to this vCPU.
         unsafe { &mut *self.context }
+    }
+
+    /// Adds the time since the last charge to the running PE's.
+    #[inline(always)]
+    pub fn charge(&mut self) {
+        let now = Cycles::now();
+        let ran = now.0.wrapping_sub(core::mem::replace(&mut self.charged, now).0);
+        let busy = &mut self.running().busy;
+        busy.0 = busy.0.wrapping_add(ran);
     }
 
     /// Makes `pe`, a prepared PE of this vCPU, the running one.

@@ -2,6 +2,7 @@
 
 use skerry_abi::control::{Binding, Control, MAX_ZERO_BYTES};
 use skerry_abi::dtu::{Arrival, Header, Mailbox, Source, Ticket};
+use skerry_abi::inspect::{Activity, Usage};
 use skerry_abi::log::Speaker;
 use skerry_abi::{Error, Label, MAX_PES, PeId, Result, wire};
 use skerry_dtu::{self as dtu, Machine, Table};
@@ -9,7 +10,7 @@ use skerry_dtu::{self as dtu, Machine, Table};
 use crate::context::{self, Context};
 use crate::cpu::Cpu;
 use crate::noc::{self, Noc};
-use crate::{nvm, physical, report};
+use crate::{debug, nvm, physical, report, trace};
 
 /// Carries out the encoded control of the running kernel.
 pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
@@ -23,9 +24,12 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
         Control::Start { pe, entry } => {
             prepared(cpu, pe)?.set_entry(entry);
             on_pe(cpu, pe, |noc| dtu::start(noc, pe).map(|()| noc.wake(pe, Ok(()))))?;
+            trace::started(pe);
+            debug::started(pe);
         }
         Control::Stop { pe } => on_pe(cpu, pe, |noc| {
             dtu::stop(noc, pe);
+            debug::ended(pe);
             Ok(())
         })?,
         Control::Reset { pe } => on_pe(cpu, pe, |noc| dtu::reset(noc, pe))?,
@@ -59,10 +63,10 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
         Control::Zero { pages } => unsafe { physical::zero(pages) },
 
         Control::Activity { pe } => {
-            let activity = on_pe(cpu, pe, |noc| Ok(dtu::activity(noc, pe)))?;
+            let usage = usage(cpu, pe)?;
             let len = cpu
                 .running()
-                .post(mailbox.outbox_offset(), |payload| wire::encode(&activity, payload))?;
+                .post(mailbox.outbox_offset(), |payload| wire::encode(&usage, payload))?;
             let (source, arrival) = (Source::CREDIT, Arrival::Reply);
             let header =
                 Header { label: Label(0), ticket: Ticket(0), len, sender: pe, source, arrival };
@@ -77,6 +81,15 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn usage(cpu: &mut Cpu, pe: PeId) -> Result<Usage> {
+    if pe == cpu.current {
+        cpu.charge();
+        return Ok(Usage { activity: Activity::Running, busy_nanos: cpu.running().busy.nanos() });
+    }
+    let activity = on_pe(cpu, pe, |noc| Ok(dtu::activity(noc, pe)))?;
+    Ok(Usage { activity, busy_nanos: prepared(cpu, pe)?.busy.nanos() })
 }
 
 /// Runs `action` if `pe` is another PE of the running kernel's group.

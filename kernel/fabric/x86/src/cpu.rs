@@ -20,6 +20,7 @@ use x86_64::structures::DescriptorTablePointer;
 use x86_64::structures::gdt::{Descriptor, GlobalDescriptorTable};
 use x86_64::structures::tss::TaskStateSegment;
 
+use crate::clock::Cycles;
 use crate::context::{self, Context};
 use crate::schedule::Timer;
 use crate::{command, report, trap};
@@ -53,7 +54,11 @@ pub struct Cpu {
     /// Where `entry.s` saves the running PE.
     pub context: *mut Context,
     stack: *mut u8,
+    /// Where `entry.s` takes a DTU command.
+    pub command: extern "C" fn(u64, u64, u64, u64, u64, &mut Cpu) -> !,
     scratch: u64,
+    /// When the running PE was last charged for its time.
+    pub charged: Cycles,
     pub id: CpuId,
     /// The PE that ran last, and whose address space is loaded.
     pub current: PeId,
@@ -120,7 +125,7 @@ global_asm!(
     rsp = const offset_of!(Registers, rsp),
     command_base = const COMMAND_BASE,
     foreign_syscall = const trap::FOREIGN_SYSCALL,
-    command = sym command::enter,
+    command = const offset_of!(Cpu, command),
     trap = sym trap::enter,
     awaken = sym trap::awaken,
     fatal = sym report::exception,
@@ -152,7 +157,9 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
             this: cpu,
             context: ptr::null_mut(),
             stack: cpu.cast(),
+            command: command::enter,
             scratch: 0,
+            charged: Cycles(0),
             id,
             current: PeId(0),
             fs_base: 0,

@@ -44,7 +44,7 @@ syscall_entry:
     mov rcx, r10
     mov r8, rax
     xor ebp, ebp
-    call {command}
+    call [r9 + {command}]
 
 .Lforeign:
     mov gs:[{scratch}], rax

@@ -14,6 +14,7 @@ use skerry_dtu::{self as dtu, Machine};
 
 use crate::context::{self, Context};
 use crate::cpu::{Cpu, CpuId};
+use crate::debug;
 use crate::noc::{self, Noc};
 use crate::physical::{Unused, at};
 
@@ -119,6 +120,7 @@ fn start(noc: &mut Noc, boot: &KernelBoot) {
     // SAFETY: the PE is prepared, and no PE runs yet.
     let space = unsafe { (*context::of(pe)).space };
     assert!(space.write(VirtAddr(layout::STARTUP.start), &block));
+    debug::started(pe);
     dtu::start(noc, pe).expect("the kernel is prepared");
     noc.wake(pe, Ok(()));
 }

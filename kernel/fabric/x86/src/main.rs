@@ -23,6 +23,8 @@ mod control;
 #[cfg(guest)]
 mod cpu;
 #[cfg(guest)]
+mod debug;
+#[cfg(guest)]
 mod kernels;
 #[cfg(guest)]
 mod noc;
@@ -36,6 +38,8 @@ mod physical;
 mod report;
 #[cfg(guest)]
 mod schedule;
+#[cfg(guest)]
+mod trace;
 #[cfg(guest)]
 mod transfer;
 #[cfg(guest)]

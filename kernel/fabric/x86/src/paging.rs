@@ -76,6 +76,10 @@ impl AddressSpace {
         Self(root)
     }
 
+    pub fn root(self) -> PhysAddr {
+        self.0
+    }
+
     #[inline(always)]
     pub fn load(self) {
         // SAFETY: the fabric is mapped alike in every address space.

@@ -5,10 +5,8 @@ use core::fmt::{self, Write};
 use core::panic::PanicInfo;
 
 use skerry_abi::dtu::MAX_MESSAGE_BYTES;
-use skerry_abi::log::{
-    Crash, EXIT_PORT, Fault, ImageId, LOG_PORT, MAX_FRAMES, Record, SYSTEM_FAILURE,
-};
-use skerry_abi::{VirtAddr, layout, wire};
+use skerry_abi::log::{Crash, EXIT_PORT, Fault, LOG_PORT, MAX_FRAMES, Record, SYSTEM_FAILURE};
+use skerry_abi::{VirtAddr, wire};
 use spin::mutex::SpinMutex;
 use x86_64::instructions::port::Port;
 use x86_64::registers::control::Cr2;
@@ -65,9 +63,7 @@ pub fn crash(context: &Context, fault: Fault, detail: Option<u64>, message: &[u8
     let frames = backtrace(context.registers.rip, context.registers.rbp, |rbp| {
         Some([word(rbp)?, word(rbp + 8)?])
     });
-    let mut start = [0; ImageId::BYTES];
-    context.space.read(VirtAddr(layout::IMAGE.start), &mut start);
-    let program = Some((context.speaker, ImageId::of(&start)));
+    let program = Some((context.speaker, context.image()));
     emit(&Record::Crash(Crash { program, fault, detail, message, frames }));
 }
 

@@ -6,9 +6,10 @@ use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use skerry_abi::{Error, PeId, Time};
 use skerry_dtu::{self as dtu, Progress};
 
+use crate::clock::Cycles;
 use crate::cpu::Cpu;
 use crate::noc::{self, DOORBELLS, Locked};
-use crate::{clock, context, upcall};
+use crate::{clock, context, trace, upcall};
 
 const SLICE_NANOS: u64 = 2_000_000;
 /// How long an idle vCPU looks for work from the others before it halts.
@@ -69,9 +70,9 @@ pub fn conclude(
 /// Ends the running PE's command with `result`, and lets it go on.
 #[inline(always)]
 pub fn finish(cpu: &mut Cpu, result: u64) -> ! {
-    if !cpu.running().upcall.masked {
+    if takes_detour(cpu) {
         cpu.running().suspend_command();
-        upcall::resume(cpu, result);
+        detour(cpu, result);
     }
     cpu.return_from_command(result)
 }
@@ -88,6 +89,7 @@ pub fn give_way(cpu: &mut Cpu) -> ! {
 /// Runs the next PE that is ready, or idles until one is.
 #[inline(always)]
 pub fn run_next(cpu: &mut Cpu, mut noc: Locked) -> ! {
+    cpu.charge();
     let Some(pe) = noc.next_ready() else { idle(cpu, noc) };
     let result = noc.unit(pe).result;
     noc.unlock();
@@ -98,6 +100,22 @@ pub fn run_next(cpu: &mut Cpu, mut noc: Locked) -> ! {
 /// Continues the running PE from its context, through its upcall if that is due.
 #[inline(always)]
 pub fn continue_running(cpu: &mut Cpu, result: u64) -> ! {
+    if takes_detour(cpu) {
+        detour(cpu, result);
+    }
+    cpu.resume(result)
+}
+
+#[inline(always)]
+fn takes_detour(cpu: &mut Cpu) -> bool {
+    !cpu.running().upcall.masked || trace::is_on()
+}
+
+#[inline(never)]
+fn detour(cpu: &mut Cpu, result: u64) -> ! {
+    if trace::is_on() {
+        trace::resumed(cpu, result);
+    }
     if !cpu.running().upcall.masked {
         upcall::resume(cpu, result);
     }
@@ -109,6 +127,7 @@ fn idle(cpu: &mut Cpu, noc: Locked) -> ! {
     let doorbell = &DOORBELLS[cpu.id.index()];
     doorbell.store(false, Relaxed);
     noc.unlock();
+    trace::idle(cpu);
     if CPUS.load(Relaxed) > 1 {
         let end = cpu.timer.armed.min(Time(clock::now().0 + POLL_NANOS));
         while !doorbell.load(Relaxed) && clock::now() < end {
@@ -125,6 +144,7 @@ pub fn run_or_halt(cpu: &mut Cpu, mut noc: Locked) -> ! {
     noc.unlock();
     if let Some((pe, result)) = next {
         cpu.timer.start_slice();
+        cpu.charged = Cycles::now();
         cpu.switch_to(pe);
         continue_running(cpu, result);
     }

@@ -1,6 +1,7 @@
 //! Interrupts, exceptions and foreign system calls.
 
 use skerry_abi::control::MSI_DATA_BASE;
+use skerry_abi::debug::Stop;
 use skerry_abi::dtu::{Mailbox, Payload};
 use skerry_abi::log::{Fault, SYSTEM_FAILURE};
 use skerry_abi::upcall::Cause;
@@ -13,10 +14,12 @@ use crate::context::Saved;
 use crate::cpu::Cpu;
 use crate::noc::{self, Locked};
 use crate::upcall::{self, Exception};
-use crate::{report, schedule};
+use crate::{debug, report, schedule};
 
 /// What `entry.s` passes in place of a vector for a `syscall` that is no DTU command.
 pub const FOREIGN_SYSCALL: u64 = 256;
+const SINGLE_STEP: u64 = 1;
+const BREAKPOINT: u64 = 3;
 const PAGE_FAULT: u64 = 14;
 
 /// Called by `entry.s` when a PE has been interrupted, with all its registers saved.
@@ -31,12 +34,18 @@ pub extern "C" fn enter(cpu: &mut Cpu, vector: u64, error_code: u64) -> ! {
         // A non-maskable interrupt, a double fault and a machine check are not the PE's doing.
         2 | 8 | 18 => report::exception(cpu.running().registers.rip, vector, error_code, 0),
         ..32 => {
+            match vector {
+                SINGLE_STEP => debug::trapped(cpu, Stop::Stepped),
+                BREAKPOINT => debug::trapped(cpu, Stop::Breakpoint),
+                _ => {}
+            }
             let address = if vector == PAGE_FAULT { Cr2::read_raw() } else { 0 };
             let exception = Exception { vector, error_code, address };
             upcall::try_enter(cpu, Cause::FAULT, exception);
             crash(cpu, classify(exception), (vector == PAGE_FAULT).then_some(address), &[])
         }
         _ => {
+            cpu.charge();
             // Whatever the interrupt has woken gets its turn without waiting for the slice to end.
             let mut noc = interrupt(cpu, vector as u8);
             noc.rotate(cpu.current);
@@ -63,6 +72,7 @@ fn interrupt(cpu: &mut Cpu, vector: u8) -> Locked {
     {
         dtu::raise(&mut *noc, pe, endpoint, line);
     }
+    debug::poll(cpu);
     noc
 }
 
@@ -75,7 +85,7 @@ pub fn classify(exception: Exception) -> Fault {
         PAGE_FAULT if exception.error_code & WRITE != 0 => Fault::BadWrite,
         PAGE_FAULT => Fault::BadRead,
         0 | 16 | 19 => Fault::Arithmetic,
-        1 | 3 => Fault::Breakpoint,
+        SINGLE_STEP | BREAKPOINT => Fault::Breakpoint,
         6 => Fault::BadInstruction,
         _ => Fault::Protection,
     }
@@ -84,8 +94,9 @@ pub fn classify(exception: Exception) -> Fault {
 /// Stops the running PE, reports why, and tells its kernel.
 #[cold]
 pub fn crash(cpu: &mut Cpu, fault: Fault, detail: Option<u64>, message: &[u8]) -> ! {
+    report::crash(cpu.running(), fault, detail, message);
+    debug::crashed(cpu.current, fault);
     let context = cpu.running();
-    report::crash(context, fault, detail, message);
     if context.is_kernel {
         report::power_off(SYSTEM_FAILURE);
     }

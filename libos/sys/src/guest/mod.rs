@@ -113,6 +113,19 @@ macro_rules! vpe_local {
     };
 }
 
+/// Puts a byte string in the program's [`METHODS_SECTION`](skerry_abi::trace::METHODS_SECTION).
+#[macro_export]
+macro_rules! name_methods {
+    ($lines:literal) => {
+        const _: () = {
+            #[allow(unsafe_code)]
+            #[used]
+            #[unsafe(link_section = ".skerry.methods")]
+            static METHODS: [u8; $lines.len()] = *$lines;
+        };
+    };
+}
+
 /// Makes `$start`, a `fn() -> !`, the program's entry point.
 #[macro_export]
 macro_rules! entry {

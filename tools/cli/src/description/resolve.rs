@@ -54,6 +54,7 @@ impl Resolver<'_> {
             regions: table.regions.iter().map(|(name, table)| table.region(name)).collect(),
             ports: table.ports.iter().map(|ports| ports.0).collect(),
             console: table.console.as_ref().map(|name| self.service(name)).transpose()?,
+            log: table.log,
             main: entry.is_main(),
         };
         Ok(Planned { program, binary: binary.to_owned() })

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use skerry_abi::PAGE_SIZE;
+use skerry_abi::log::Level;
 use skerry_abi::object::Limits;
 use skerry_abi::system::{Device, Privilege};
 use toml::{Spanned, Value};
@@ -49,6 +50,7 @@ pub struct ProgramTable {
     pub regions: BTreeMap<Name, RegionTable>,
     pub ports: Vec<Ports>,
     pub quota: QuotaTable,
+    pub log: Level,
 }
 
 impl ProgramTable {

@@ -62,6 +62,8 @@ pub fn build(
         init,
         archive: place,
         nvm,
+        trace: None,
+        debug: false,
     };
     wire::encode(&header, &mut front[..PAGE_SIZE as usize])?;
 

@@ -16,7 +16,7 @@ pub use pages::overlap;
 pub use site::{ENTRY, Site};
 use skerry_abi::control::{Control, SYSCALL_ENDPOINT};
 use skerry_abi::dtu::{Arrival, Source, Ticket};
-use skerry_abi::inspect::{Activity, CapabilityInfo};
+use skerry_abi::inspect::{CapabilityInfo, Usage};
 use skerry_abi::syscall::{Reply, Syscall};
 use skerry_abi::{Error, GroupId, Key, PeId, Result, Time, VpeId, wire};
 use skerry_core::{Event, Fabric, Message};
@@ -272,7 +272,8 @@ impl Fabric for Effects<'_> {
         }
     }
 
-    fn activity(&mut self, pe: PeId) -> Activity {
-        dtu::activity(self.hardware, pe)
+    /// Simulated programs take no time.
+    fn usage(&mut self, pe: PeId) -> Usage {
+        Usage { activity: dtu::activity(self.hardware, pe), busy_nanos: 0 }
     }
 }

@@ -64,8 +64,8 @@ fn on_region(name: &str) -> Result<()> {
     });
     match volume.as_ref().map(Volume::frozen) {
         Ok(None) => {}
-        Ok(Some(cause)) => log!("the region `{name}` can only be read: {cause}"),
-        Err(error) => log!("{error}"),
+        Ok(Some(cause)) => log::warn!("the region `{name}` can only be read: {cause}"),
+        Err(error) => log::error!("{error}"),
     }
     serve(volume)
 }
