@@ -35,6 +35,7 @@ enum Task {
 }
 
 fn main() -> ExitCode {
+    skerry_cli::Origin::Checkout(env!("CARGO_MANIFEST_DIR")).declare();
     skerry_cli::conclude(match Task::parse() {
         Task::Skerry(command) => command.execute(),
         Task::Test(options) => test::run(&options),

@@ -21,7 +21,6 @@ mod shape;
 mod size;
 mod state;
 mod suggest;
-mod workspace;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,7 +28,7 @@ use std::process::ExitCode;
 pub use machine::ensure_qemu;
 pub use options::RunOptions;
 pub use progress::bar as progress_bar;
-pub use workspace::{Guests, Workspace};
+pub use skerry_workspace::{Guests, Origin, Workspace};
 
 /// The exit status when nothing was booted because a request cannot be met. A bad option gets the
 /// same from the argument parser.

@@ -3,7 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use skerry_cli::Origin;
+
+static BUNDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bundle"));
 
 fn main() -> ExitCode {
+    Origin::Bundle(BUNDLE).declare();
     skerry_cli::conclude(skerry_cli::Command::parse().execute())
 }

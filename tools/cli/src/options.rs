@@ -25,6 +25,10 @@ pub struct RunOptions {
     #[arg(long, value_name = "PROGRAM")]
     pub(crate) with: Vec<String>,
 
+    /// Build incrementally and with little optimisation, for a short edit cycle
+    #[arg(long)]
+    pub(crate) quick: bool,
+
     #[command(flatten)]
     pub(crate) state: StateOption,
 

@@ -3,27 +3,30 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use skerry_workspace::{Profile, Role, Workspace};
 
-use crate::description::{Catalog, Description};
+use crate::description::{Description, catalog};
 use crate::image::{self, Addition};
 use crate::machine::{self, Launch, Symbols};
 use crate::options::RunOptions;
 use crate::state::State;
 use crate::suggest::suggest;
-use crate::workspace::{Role, Workspace};
 
 pub fn run(options: &RunOptions) -> Result<ExitCode> {
-    let workspace = Workspace::find()?;
-    let catalog: Catalog = workspace
-        .programs()
-        .flat_map(|binary| binary.names().map(|name| (name, binary.name.as_str())))
-        .collect();
+    let mut workspace = Workspace::find()?;
+    if options.quick {
+        workspace.set_profile(Profile::Quick);
+    }
+    let catalog = catalog(&workspace);
     for name in &options.with {
         let advice = || suggest(name, catalog.keys().copied());
         ensure!(catalog.contains_key(&**name), "there is no program `{name}`; {}", advice());
     }
-    let file = options.system.clone().unwrap_or_else(|| workspace.root().join("system.toml"));
-    let mut plan = Description::read(&file)?.plan(options.shape, &catalog)?;
+    let description = match &options.system {
+        Some(file) => Description::read(file)?,
+        None => Description::of(&workspace)?,
+    };
+    let mut plan = description.plan(options.shape, &catalog)?;
     if let Some(line) = &options.line {
         plan.append_main_arguments(["-c", line]);
     }
@@ -36,7 +39,7 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     guests.build()?;
     let fabric = guests.file(Role::Fabric)?;
     let programs = guests.binaries.iter().map(|binary| binary.file.clone());
-    let symbols = Symbols::new(workspace.root(), fabric, programs.collect());
+    let symbols = Symbols::new(workspace.source_roots(), fabric, programs.collect());
     let shape = plan.shape;
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
     let image = image::build(plan, &guests, &additions, state.as_ref().map(|it| it.devices))?;

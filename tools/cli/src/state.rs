@@ -7,17 +7,17 @@ use skerry_abi::Span;
 use skerry_abi::boot::NvmDevices;
 use skerry_nvm::host::Folder;
 use skerry_nvm::{CHIP_BYTES, image_bytes};
+use skerry_workspace::Workspace;
 use tempfile::TempDir;
 
 use crate::description::Plan;
 use crate::options::RunOptions;
-use crate::workspace::Workspace;
 
 const GIB: u64 = 1 << 30;
 
 #[derive(clap::Args, Debug)]
 pub struct StateOption {
-    /// Where the NVM lives between boots [default: .skerry in the workspace]
+    /// Where the NVM lives between boots [default: .skerry in the project, or else here]
     #[arg(long, value_name = "DIR", global = true)]
     state: Option<PathBuf>,
 }
@@ -31,7 +31,7 @@ impl StateOption {
     fn path(&self) -> Result<PathBuf> {
         match &self.state {
             Some(path) => Ok(path.clone()),
-            None => Ok(Workspace::find()?.root().join(".skerry")),
+            None => Ok(Workspace::locate()?.join(".skerry")),
         }
     }
 }

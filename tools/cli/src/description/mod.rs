@@ -19,6 +19,7 @@ use std::{fs, iter};
 use anyhow::{Context, Result, anyhow, ensure};
 use skerry_abi::system::{Program, System};
 use skerry_abi::{GroupId, MAX_PES, Span};
+use skerry_workspace::Workspace;
 
 use self::mistake::Mistake;
 use self::nvm::NvmTable;
@@ -30,10 +31,18 @@ use crate::shape::{Shape, ShapeRequest};
 /// The names in /bin, each with the binary that it is or is an alias of.
 pub type Catalog<'a> = BTreeMap<&'a str, &'a str>;
 
+/// The system file of a workspace.
+pub const SYSTEM_FILE: &str = "system.toml";
+
+pub fn catalog(workspace: &Workspace) -> Catalog<'_> {
+    let programs = workspace.programs();
+    programs.flat_map(|binary| binary.names().map(|name| (name, binary.name.as_str()))).collect()
+}
+
 /// A system file's text.
 pub struct Description {
-    path: String,
-    text: String,
+    pub path: String,
+    pub text: String,
 }
 
 /// A description that has passed every check, fitted to a machine.
@@ -71,6 +80,18 @@ impl Description {
         let path = file.display().to_string();
         let text = fs::read_to_string(file).with_context(|| format!("cannot read {path}"))?;
         Ok(Self { path, text })
+    }
+
+    /// The workspace's own. A mere folder that has none gets the default system.
+    pub fn of(workspace: &Workspace) -> Result<Self> {
+        let file = workspace.root().join(SYSTEM_FILE);
+        match workspace.bundle() {
+            Some(bundle) if !workspace.has_packages() && !file.exists() => {
+                let text = bundle.root_file(SYSTEM_FILE)?.into();
+                Ok(Self { path: "the default system".into(), text })
+            }
+            _ => Self::read(&file),
+        }
     }
 
     /// `overrides` takes precedence over the file's `[machine]`.

@@ -15,6 +15,7 @@ use serde::Serialize;
 use skerry_abi::boot::{BootHeader, BootProgram, NvmDevices, Segment};
 use skerry_abi::system::System;
 use skerry_abi::{PAGE_SIZE, Rights, Span, VirtAddr, layout, wire};
+use skerry_workspace::{Guests, Role};
 
 pub use self::addition::Addition;
 pub use self::archive::guest_path;
@@ -22,7 +23,6 @@ use self::archive::{Archive, Source};
 use self::program::{Executable, Pages};
 use crate::description::Plan;
 use crate::size::Size;
-use crate::workspace::{Guests, Role};
 
 /// Writes a boot image to a file without a name, which no ending of the launcher leaves behind.
 pub fn build(

@@ -12,7 +12,7 @@ use skerry_abi::log::{Crash, Fault, ImageId};
 
 /// The files that the running system was built from. None is opened until something crashes.
 pub struct Symbols {
-    source_root: PathBuf,
+    source_roots: Vec<PathBuf>,
     fabric: PathBuf,
     programs: Vec<PathBuf>,
 }
@@ -33,8 +33,8 @@ struct DebugInfo {
 }
 
 impl Symbols {
-    pub fn new(source_root: &Path, fabric: &Path, programs: Vec<PathBuf>) -> Self {
-        Self { source_root: source_root.to_owned(), fabric: fabric.to_owned(), programs }
+    pub fn new(source_roots: Vec<PathBuf>, fabric: &Path, programs: Vec<PathBuf>) -> Self {
+        Self { source_roots, fabric: fabric.to_owned(), programs }
     }
 
     /// The calls that led to a crash, innermost first, each on a new line.
@@ -80,7 +80,8 @@ impl Symbols {
     fn place(&self, file: &str, line: Option<u32>) -> String {
         let in_rust = file.strip_prefix("/rustc/").and_then(|path| path.split_once('/'));
         let file = Path::new(in_rust.map_or(file, |(_commit, path)| path));
-        let file = file.strip_prefix(&self.source_root).unwrap_or(file).display();
+        let relative = self.source_roots.iter().find_map(|root| file.strip_prefix(root).ok());
+        let file = relative.unwrap_or(file).display();
         line.map_or(file.to_string(), |line| format!("{file}:{line}"))
     }
 }
