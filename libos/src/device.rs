@@ -14,7 +14,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use crate::abi::object::Narrowing;
-use crate::cap::{Interrupt, MemCap};
+use crate::cap::{Interrupt, MemCap, PortCap};
 use crate::loader::Loader;
 use crate::{Error, Result, env};
 
@@ -36,6 +36,10 @@ pub struct Device {
     pub config: Registers,
     /// Its memory BARs. A 64-bit one has the lower of its two places.
     pub bars: [Option<Registers>; BARS],
+    /// Its I/O BARs.
+    pub ports: [Option<PortCap>; BARS],
+    /// Its one interrupt line, which [`enable_msi`](Self::enable_msi) or
+    /// [`enable_msix`](Self::enable_msix) connects.
     pub interrupt: Interrupt,
     /// Contiguous DRAM that nothing else will ever use, even after the driver has ended.
     pub dma: MemCap,
@@ -45,19 +49,40 @@ pub struct Device {
 #[derive(Debug)]
 pub struct Registers(pub MemCap);
 
+macro_rules! accessors {
+    ($($int:ty: $read:ident, $write:ident;)*) => {$(
+        #[doc = concat!("Reads the aligned `", stringify!($int), "` at `offset`, in one access.")]
+        ///
+        /// ```no_run
+        /// # let device = skerry::device::Device::claim()?;
+        #[doc = concat!("let status = device.bar(0)?.", stringify!($read), "(0x20)?;")]
+        /// # skerry::Result::<()>::Ok(())
+        /// ```
+        pub fn $read(&self, offset: u64) -> Result<$int> {
+            let mut bytes = [0; _];
+            self.0.read(offset, &mut bytes)?;
+            Ok(<$int>::from_le_bytes(bytes))
+        }
+
+        #[doc = concat!("Writes the aligned `", stringify!($int), "` at `offset`, in one access.")]
+        ///
+        /// ```no_run
+        /// # let device = skerry::device::Device::claim()?;
+        #[doc = concat!("device.bar(0)?.", stringify!($write), "(0x20, 1)?;")]
+        /// # skerry::Result::<()>::Ok(())
+        /// ```
+        pub fn $write(&self, offset: u64, value: $int) -> Result<()> {
+            self.0.write(offset, &value.to_le_bytes())
+        }
+    )*};
+}
+
 impl Registers {
-    pub fn read_u32(&self, offset: u64) -> Result<u32> {
-        let mut bytes = [0; 4];
-        self.0.read(offset, &mut bytes)?;
-        Ok(u32::from_le_bytes(bytes))
-    }
-
-    pub fn write_u32(&self, offset: u64, value: u32) -> Result<()> {
-        self.0.write(offset, &value.to_le_bytes())
-    }
-
-    pub fn write_u16(&self, offset: u64, value: u16) -> Result<()> {
-        self.0.write(offset, &value.to_le_bytes())
+    accessors! {
+        u8: read_u8, write_u8;
+        u16: read_u16, write_u16;
+        u32: read_u32, write_u32;
+        u64: read_u64, write_u64;
     }
 }
 
@@ -76,6 +101,7 @@ impl Device {
         Ok(Self {
             config: Registers(env::granted(CONFIG).or(Err(Error::NotGranted("device".into())))?),
             bars: core::array::from_fn(|index| env::granted(&bar_label(index)).ok().map(Registers)),
+            ports: core::array::from_fn(|index| env::granted(&bar_label(index)).ok()),
             interrupt: env::granted(INTERRUPT)?,
             dma: env::granted(DMA)?,
         })
@@ -84,9 +110,12 @@ impl Device {
     /// Lets the program that `loader` starts claim it.
     pub fn grant(&self, loader: &mut Loader) -> Result<()> {
         loader.grant(CONFIG, &self.config.0, Narrowing::NONE)?;
-        for (index, bar) in self.bars.iter().enumerate() {
-            if let Some(Registers(memory)) = bar {
+        for index in 0..BARS {
+            if let Some(Registers(memory)) = &self.bars[index] {
                 loader.grant(bar_label(index), memory, Narrowing::NONE)?;
+            }
+            if let Some(ports) = &self.ports[index] {
+                loader.grant(bar_label(index), ports, Narrowing::NONE)?;
             }
         }
         loader.grant(INTERRUPT, &self.interrupt, Narrowing::NONE)?;
@@ -96,6 +125,17 @@ impl Device {
     pub fn bar(&self, index: usize) -> Result<&Registers> {
         let bar = self.bars.get(index).and_then(Option::as_ref);
         bar.ok_or_else(|| Error::other(format_args!("the device has no memory BAR {index}")))
+    }
+
+    /// The ports of an I/O BAR.
+    pub fn io_bar(&self, index: usize) -> Result<&PortCap> {
+        let bar = self.ports.get(index).and_then(Option::as_ref);
+        bar.ok_or_else(|| Error::other(format_args!("the device has no I/O BAR {index}")))
+    }
+
+    /// The address at which the device reaches the first byte of [`dma`](Self::dma).
+    pub fn dma_address(&self) -> Result<u64> {
+        Ok(self.dma.region()?.span.start)
     }
 
     pub fn capabilities(&self) -> Result<Vec<PciCapability>> {
@@ -113,13 +153,34 @@ impl Device {
         Ok(capabilities)
     }
 
+    fn capability(&self, id: u8, name: &str) -> Result<PciCapability> {
+        let found = self.capabilities()?.into_iter().find(|capability| capability.id == id);
+        found.ok_or_else(|| Error::other(format_args!("the device has no {name}")))
+    }
+
+    /// Makes the device's MSI raise [`interrupt`](Self::interrupt).
+    pub fn enable_msi(&self) -> Result<()> {
+        const MSI: u8 = 0x05;
+        const ENABLE: u16 = 1;
+        const HAS_64_BIT_ADDRESS: u16 = 1 << 7;
+        let msi = self.capability(MSI, "MSI")?;
+        let (address, data) = self.interrupt.enable()?;
+        self.config.write_u32(msi.offset + 4, address as u32)?;
+        let mut next = msi.offset + 8;
+        if msi.control & HAS_64_BIT_ADDRESS != 0 {
+            self.config.write_u32(next, (address >> 32) as u32)?;
+            next += 4;
+        }
+        self.config.write_u16(next, data as u16)?;
+        self.config.write_u16(msi.offset + 2, ENABLE)
+    }
+
     /// Makes the device's MSI-X vector 0 raise [`interrupt`](Self::interrupt).
     pub fn enable_msix(&self) -> Result<()> {
         const MSIX: u8 = 0x11;
         const ENABLE: u16 = 1 << 15;
         const BAR_BITS: u32 = 7;
-        let msix = self.capabilities()?.into_iter().find(|capability| capability.id == MSIX);
-        let msix = msix.ok_or_else(|| Error::other("the device has no MSI-X"))?;
+        let msix = self.capability(MSIX, "MSI-X")?;
         let table = self.config.read_u32(msix.offset + 4)?;
         let bar = self.bar((table & BAR_BITS) as usize)?;
 

@@ -14,6 +14,7 @@ use crate::pci::Bus;
 /// The labels of init's own capabilities.
 pub const ARCHIVE: &str = "archive";
 pub const REGISTERS: &str = "registers";
+pub const IO_PORTS: &str = "I/O ports";
 pub const NVM: &str = "nvm";
 pub const INTERRUPTS: &str = "interrupts";
 
@@ -29,7 +30,8 @@ impl Grants {
         let encoded = sys::startup();
         let description = MemCap::allocate(encoded.len() as u64)?;
         description.write(0, encoded)?;
-        let bus = Bus::new(env::granted(REGISTERS)?, env::granted(INTERRUPTS)?);
+        let bus =
+            Bus::new(env::granted(REGISTERS)?, env::granted(IO_PORTS)?, env::granted(INTERRUPTS)?);
         Ok(Self { archive: env::granted(ARCHIVE)?, description, bus })
     }
 

@@ -46,6 +46,7 @@ fn startup(system: &System) -> Startup {
         (loader::SYSTEM, init_caps::SYSTEM, Kind::System),
         (grants::ARCHIVE, init_caps::ARCHIVE, Kind::Memory),
         (grants::REGISTERS, init_caps::REGISTERS, Kind::Memory),
+        (grants::IO_PORTS, init_caps::PORTS, Kind::Ports),
         (grants::NVM, init_caps::NVM, Kind::Memory),
         (grants::INTERRUPTS, init_caps::INTERRUPTS, Kind::Interrupt),
     ];

@@ -40,11 +40,11 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let fabric = guests.file(Role::Fabric)?;
     let programs = guests.binaries.iter().map(|binary| binary.file.clone());
     let symbols = Symbols::new(workspace.source_roots(), fabric, programs.collect());
-    let shape = plan.shape;
+    let (shape, devices) = (plan.shape, &plan.qemu_devices());
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
     let image = image::build(plan, &guests, &additions, state.as_ref().map(|it| it.devices))?;
 
-    let launch = Launch { options, shape, fabric, image: &image, state: state.as_ref() };
+    let launch = Launch { options, shape, fabric, image: &image, devices, state: state.as_ref() };
     let ending = machine::run(&launch, symbols)?;
     state.map(State::close).transpose()?;
     Ok(ending.report())

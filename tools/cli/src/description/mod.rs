@@ -2,6 +2,7 @@
 //!
 //! Nothing is ignored or guessed. docs/system-file.md describes the format.
 
+mod device;
 mod mistake;
 mod mount;
 mod nvm;
@@ -21,6 +22,7 @@ use skerry_abi::system::{Program, System};
 use skerry_abi::{GroupId, MAX_PES, Span};
 use skerry_workspace::Workspace;
 
+pub use self::device::QemuDevice;
 use self::mistake::Mistake;
 use self::nvm::NvmTable;
 use self::resolve::Resolver;
@@ -60,6 +62,7 @@ pub struct Plan {
 struct Planned {
     program: Program,
     binary: String,
+    qemu_device: Option<QemuDevice>,
 }
 
 /// One `[program.NAME]`.
@@ -137,6 +140,11 @@ impl Plan {
         self.programs.iter().any(|planned| planned.binary == binary)
     }
 
+    /// In the order in which their drivers start, so that each of two alike goes to its own.
+    pub fn qemu_devices(&self) -> Vec<QemuDevice> {
+        self.programs.iter().filter_map(|planned| planned.qemu_device.clone()).collect()
+    }
+
     pub fn append_main_arguments(&mut self, arguments: [&str; 2]) {
         for planned in self.programs.iter_mut().filter(|planned| planned.program.main) {
             planned.program.args.extend(arguments.map(String::from));
@@ -150,7 +158,7 @@ impl Plan {
         locate: impl Fn(&str) -> Result<Span>,
     ) -> Result<System> {
         let locate =
-            |Planned { program, binary }| Ok(Program { image: locate(&binary)?, ..program });
+            |Planned { program, binary, .. }| Ok(Program { image: locate(&binary)?, ..program });
         let programs = self.programs.into_iter().map(locate).collect::<Result<_>>()?;
         Ok(System {
             topology: self.shape.topology,

@@ -57,7 +57,8 @@ impl Resolver<'_> {
             log: table.log,
             main: entry.is_main(),
         };
-        Ok(Planned { program, binary: binary.to_owned() })
+        let qemu_device = table.device.as_ref().map_or(Ok(None), |table| table.qemu_device())?;
+        Ok(Planned { program, binary: binary.to_owned(), qemu_device })
     }
 
     fn name_and_binary<'a>(&'a self, entry: Entry<'a>) -> Result<(&'a str, &'a str), Mistake> {

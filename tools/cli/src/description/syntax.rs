@@ -9,9 +9,10 @@ use serde::{Deserialize, Deserializer};
 use skerry_abi::PAGE_SIZE;
 use skerry_abi::log::Level;
 use skerry_abi::object::Limits;
-use skerry_abi::system::{Device, Privilege};
+use skerry_abi::system::Privilege;
 use toml::{Spanned, Value};
 
+use super::device::DeviceTable;
 use super::mount::MountTable;
 use super::nvm::{NvmTable, RegionTable};
 use super::ports::Ports;
@@ -148,39 +149,6 @@ impl FromStr for Memory {
             size @ Size(..PAGE_SIZE) => Err(format!("{size} is less than a page: add a unit")),
             size => Ok(Self(size)),
         }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table, as in { pci = \"1af4:1043\", dma = \"64K\" }")]
-pub struct DeviceTable {
-    #[serde(deserialize_with = "scalar")]
-    pci: PciId,
-    #[serde(deserialize_with = "scalar")]
-    dma: Memory,
-}
-
-impl DeviceTable {
-    pub fn device(&self) -> Device {
-        let (PciId { vendor, device }, Memory(Size(dma_bytes))) = (self.pci, self.dma);
-        Device { vendor, device, dma_bytes: dma_bytes.next_multiple_of(PAGE_SIZE) }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct PciId {
-    vendor: u16,
-    device: u16,
-}
-
-impl FromStr for PciId {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let hex = |digits| u16::from_str_radix(digits, 16).ok();
-        let ids = |(vendor, device)| Some(Self { vendor: hex(vendor)?, device: hex(device)? });
-        let id = text.split_once(':').and_then(ids);
-        id.ok_or("expected VENDOR:DEVICE in hexadecimal, such as \"1af4:1043\"")
     }
 }
 

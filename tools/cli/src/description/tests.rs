@@ -134,7 +134,8 @@ fn every_mistake_names_its_line_and_cause() {
         ("serves = ['fs']\nmounts = { '/a' = 'fs', '/a/' = 'fs' }", 4, &["/a is mounted twice"]),
         ("env = { 'A=B' = 'c' }", 3, &["cannot be empty or contain `=`"]),
         ("device = { pci = 'virtio', dma = '4K' }", 3, &["expected VENDOR:DEVICE"]),
-        ("device = { pci = '1:2' }", 3, &["missing key `dma`"]),
+        ("device = { qemu = 'edu' }", 3, &["missing key `pci`"]),
+        ("device = { pci = '1:2', properties.a = 1 }", 3, &["`qemu = \"edu\"`"]),
         ("[program.m3fs]\nmain = true", 4, &["one main program", "`sh` is main already"]),
         ("[program.sh]", 3, &["duplicate key"]),
         ("[machine]\nkernels = 65", 4, &["expected a number from 1 to 64"]),
@@ -181,4 +182,30 @@ fn a_system_needs_a_main_program_and_enough_pes() {
         plan_with("pes = 2", MAIN).unwrap_err().to_string(),
         "too few PEs: group 0 has 2, and needs 3 for its kernel, init, sh; use --pes 3 or more"
     );
+}
+
+#[test]
+fn a_device_is_added_with_its_properties() {
+    let keys = "qemu = 'edu', properties = { dma_mask = 0xffff_ffff, multifunction = false }";
+    let devices = plan(&format!("{MAIN}device = {{ pci = '1234:11e8', {keys} }}")).qemu_devices();
+    let options = Vec::from_iter(devices.iter().map(QemuDevice::as_str));
+    assert_eq!(options, ["edu,bus=pcie.0,romfile=,dma_mask=4294967295,multifunction=off"]);
+}
+
+#[test]
+fn a_device_adds_nothing_else_to_the_machine() {
+    for (keys, cause) in [
+        ("qemu = 'e1000,netdev=net'", "cannot be the name of a QEMU model"),
+        ("qemu = 'edu -nic user'", "cannot be the name of a QEMU model"),
+        ("qemu = '{\"driver\":\"edu\"}'", "cannot be the name of a QEMU model"),
+        ("qemu = ''", "cannot be the name of a QEMU model"),
+        ("qemu = 'vfio-pci'", "not an emulated device"),
+        ("qemu = 'vhost-vsock-pci', properties.guest-cid = 3", "not an emulated device"),
+        ("qemu = 'e1000', properties.netdev = 'net'", "a whole number, true or false"),
+        ("qemu = 'edu', properties.'a=1,b' = 1", "cannot be the name of a property"),
+        ("qemu = 'edu', properties.romfile = 1", "cannot set `romfile`"),
+    ] {
+        let message = refusal(&format!("{MAIN}device = {{ pci = '1:2', {keys} }}"));
+        assert!(message.contains("my.toml:3:") && message.contains(cause), "{message}");
+    }
 }

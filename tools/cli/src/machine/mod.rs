@@ -33,6 +33,7 @@ pub use self::install::ensure_qemu;
 use self::qemu::Qemu;
 pub use self::symbols::Symbols;
 use self::terminal::RawTerminal;
+use crate::description::QemuDevice;
 use crate::options::RunOptions;
 use crate::shape::Shape;
 use crate::state::State;
@@ -47,6 +48,7 @@ pub struct Launch<'a> {
     pub shape: Shape,
     pub fabric: &'a Path,
     pub image: &'a File,
+    pub devices: &'a [QemuDevice],
     pub state: Option<&'a State>,
 }
 

@@ -79,8 +79,9 @@ impl Drop for Qemu {
 }
 
 /// The links are QEMU's descriptors 0 and 1, and paths are arguments of their own, so no text of
-/// the user's is inside one of QEMU's comma-separated lists, except what [`attach_nvm`] escapes.
-fn command(Launch { options, shape, fabric, image, state }: &Launch) -> Command {
+/// the user's is inside one of QEMU's comma-separated lists, except what [`attach_nvm`] escapes
+/// and what the system file's checks let into a device.
+fn command(Launch { options, shape, fabric, image, devices, state }: &Launch) -> Command {
     let mut qemu = Command::new(QEMU);
     qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
     qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57"]);
@@ -101,6 +102,7 @@ fn command(Launch { options, shape, fabric, image, state }: &Launch) -> Command 
     ] {
         qemu.args(["-device", device]);
     }
+    qemu.args(devices.iter().flat_map(|device| ["-device", device.as_str()]));
     if let Some(state) = state {
         attach_nvm(&mut qemu, state);
     }
