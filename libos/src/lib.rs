@@ -28,6 +28,7 @@ pub mod env;
 mod error;
 pub mod fs;
 pub mod io;
+pub mod kv;
 pub mod loader;
 pub mod log;
 pub mod net;

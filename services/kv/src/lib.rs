@@ -4,4 +4,7 @@
 
 extern crate alloc;
 
+pub mod keyspace;
+pub mod memory;
+pub mod store;
 pub mod value;

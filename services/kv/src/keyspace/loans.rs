@@ -1,0 +1,174 @@
+//! Copies of strings that native clients read or write directly.
+//!
+//! A copy lies in an *extent* of the medium's lending area. It is revoked before its key changes.
+//! One that is leased may be written, so it is also revoked before its key is read, and what it
+//! holds then becomes the key's value. Extents are handed out round and round the area, and each
+//! displaces the loans that it overlaps.
+
+use alloc::collections::BTreeMap;
+use alloc::rc::Rc;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use skerry::kv::lease::{self, Header};
+
+use super::{Db, Keyspace};
+use crate::store::{Fault, Medium, PAGE_BYTES};
+use crate::value::{Bytes, Table};
+
+/// The NVM verifies whole blocks, so a value that starts on one is the quickest to read.
+const BLOCK_BYTES: u64 = 64;
+
+/// Bytes of the medium.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Extent {
+    pub start: u64,
+    pub len: u32,
+}
+
+impl Extent {
+    pub fn range(self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.len.into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Any number of clients read the value.
+    Read,
+    /// One client reads and writes it.
+    Lease,
+}
+
+#[derive(Default)]
+pub struct Loans {
+    by_key: [Table<(Extent, Access)>; Db::COUNT],
+    by_extent: BTreeMap<Extent, (Db, Bytes)>,
+    leases: usize,
+    /// Where the last extent ended.
+    next: u64,
+    /// `None` during a replay, when a lease ends with the change that follows it.
+    medium: Option<Rc<dyn Medium>>,
+    /// Why a loan could not be ended. Nothing may be acknowledged after that.
+    fault: Option<Fault>,
+}
+
+impl Keyspace {
+    /// Ends a replay: the leases that it leaves give their keys the values that they hold.
+    pub(crate) fn lend_from(&mut self, medium: Rc<dyn Medium>) {
+        self.loans.medium = Some(medium);
+        Db::all().for_each(|db| self.end_loans(db));
+    }
+
+    #[inline]
+    pub(crate) fn loan_fault(&self) -> Option<&Fault> {
+        self.loans.fault.as_ref()
+    }
+
+    pub(crate) fn loan(&self, db: Db, key: &[u8]) -> Option<(Extent, Access)> {
+        self.loans.by_key[db.index()].get(key).copied()
+    }
+
+    /// Ends the loans in the next extent of `area`. One that fits a page lies within one.
+    pub(crate) fn vacate(&mut self, area: Range<u64>, len: u32) -> Extent {
+        let mut start = self.loans.next.next_multiple_of(BLOCK_BYTES).max(area.start);
+        if start % PAGE_BYTES + u64::from(len) > PAGE_BYTES {
+            start = start.next_multiple_of(PAGE_BYTES);
+        }
+        if start + u64::from(len) > area.end {
+            start = area.start;
+        }
+        self.loans.next = start + u64::from(len);
+        let after = Extent { start: self.loans.next, len: 0 };
+        while let Some((&other, _)) = self.loans.by_extent.range(..after).next_back()
+            && other.range().end > start
+        {
+            self.end_loan_of(other);
+        }
+        Extent { start, len }
+    }
+
+    /// Notes that an extent holds a key's string.
+    pub(crate) fn note_loan(&mut self, db: Db, key: &[u8], extent: Extent, access: Access) {
+        self.end_loan(db, key);
+        self.end_loan_of(extent);
+        if !self.keys(db).contains(key) {
+            return;
+        }
+        if access == Access::Lease {
+            self.loans.leases += 1;
+            self.journal.record(db, key, &super::Change::Lease(extent));
+        }
+        self.loans.by_key[db.index()].insert(key, (extent, access));
+        self.loans.by_extent.insert(extent, (db, key.into()));
+    }
+
+    /// Ends the loan that lies in this extent, if there is one.
+    pub fn end_loan_of(&mut self, extent: Extent) {
+        if let Some((db, key)) = self.loans.by_extent.get(&extent).cloned() {
+            self.recall(db, &key);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn end_loan(&mut self, db: Db, key: &[u8]) {
+        if !self.loans.by_extent.is_empty() {
+            self.recall(db, key);
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_lease(&mut self, db: Db, key: &[u8]) {
+        if self.loans.leases > 0 && matches!(self.loan(db, key), Some((_, Access::Lease))) {
+            self.recall(db, key);
+        }
+    }
+
+    pub(super) fn end_loans(&mut self, db: Db) {
+        let keys = Vec::from_iter(self.loans.by_key[db.index()].keys().rev().cloned());
+        keys.iter().for_each(|key| self.recall(db, key));
+    }
+
+    #[inline(never)]
+    fn recall(&mut self, db: Db, key: &[u8]) {
+        let Some((extent, access)) = self.loans.by_key[db.index()].remove(key) else { return };
+        self.loans.by_extent.remove(&extent);
+        self.loans.leases -= usize::from(access == Access::Lease);
+        let Some(medium) = self.loans.medium.clone() else { return };
+        let settled = medium.revoke(extent).and_then(|()| match access {
+            Access::Read => Ok(()),
+            Access::Lease => self.settle(db, key, &*medium, extent),
+        });
+        if let Err(fault) = settled {
+            self.loans.fault.get_or_insert(fault);
+        }
+    }
+
+    /// Journals the value that a lease left. A lessee that spoilt the header has changed nothing.
+    fn settle(
+        &mut self,
+        db: Db,
+        key: &[u8],
+        medium: &dyn Medium,
+        extent: Extent,
+    ) -> Result<(), Fault> {
+        let mut header = [0; lease::HEADER_BYTES];
+        medium.read(extent.start, &mut header)?;
+        let Some(entry) = self.peek(db, key) else { return Ok(()) };
+        let (deadline, marks) = (entry.deadline, entry.marks.get());
+        let bytes = match (Header::from(header).value_in(extent.len), &entry.value) {
+            (Some(place), _) => {
+                let mut bytes = vec![0; place.len()];
+                medium.read(extent.start + u64::from(place.start), &mut bytes)?;
+                bytes
+            }
+            (None, super::Value::String(old)) => old.to_vec(),
+            (None, _) => Vec::new(),
+        };
+        self.set_string(db, key, &bytes, deadline);
+        self.peek(db, key).inspect(|entry| entry.marks.set(marks));
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! Making stored changes again. The log may start at any lap, so a key may be unknown yet.
+
+use alloc::boxed::Box;
+use alloc::vec;
+
+use super::journal::{Change, Outline};
+use super::{Access, Db, Keyspace, Kind, Value};
+use crate::memory;
+use crate::store::Fault;
+use crate::value::{Bytes, List};
+
+impl Keyspace {
+    /// Makes the changes of one commit.
+    pub(crate) fn replay(&mut self, mut bytes: &[u8]) -> Result<(), Fault> {
+        let (mut db, mut key) = (Db::FIRST, &[][..]);
+        while !bytes.is_empty() {
+            let (change, rest) = postcard::take_from_bytes(bytes).map_err(|_| Fault::Malformed)?;
+            self.make_room(bytes.len() - rest.len(), 1)?;
+            bytes = rest;
+            match change {
+                Change::Select { db: next_db, key: next_key } => (db, key) = (next_db, next_key),
+                change => self.replay_change(db, key, change)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn replay_change(&mut self, db: Db, key: &[u8], change: Change) -> Result<(), Fault> {
+        match change {
+            Change::String { bytes, deadline } => self.set_string(db, key, bytes, deadline),
+            Change::Restate(_) if self.keys(db).contains(key) => {}
+            Change::Create(outline) | Change::Restate(outline) => self.draw(db, key, outline)?,
+            Change::Deadline(deadline) => _ = self.set_deadline(db, key, deadline),
+            Change::Remove => _ = self.remove(db, key),
+            Change::Rename { db: new_db, key: new_key } => {
+                if !self.rename(db, key, new_db, new_key) {
+                    self.remove(new_db, new_key);
+                }
+            }
+            Change::Flush => self.flush(db),
+            Change::Swap(other) => self.swap(db, other),
+            Change::Lease(extent) => self.note_loan(db, key, extent, Access::Lease),
+            Change::Write { offset, bytes } => {
+                let end = offset.checked_add(bytes.len()).ok_or(Fault::Malformed)?;
+                if let Some(entry) = self.databases[db.index()].keys.get_mut(key)
+                    && let Value::String(text) = &mut entry.value
+                {
+                    text.reserve(end).map_err(|_| Fault::OutOfMemory)?;
+                }
+                self.edit(db, key, change);
+            }
+            // A collection that is only partly known may be empty for a while, so it stays.
+            _ => _ = self.edit(db, key, change),
+        }
+        Ok(())
+    }
+
+    fn draw(&mut self, db: Db, key: &[u8], outline: Outline) -> Result<(), Fault> {
+        let Outline { kind, count, deadline } = outline;
+        let value = match kind {
+            Kind::String => {
+                self.make_room(count, 0)?;
+                Value::String(vec![0; count].into())
+            }
+            Kind::List => {
+                let mut list = Box::<List>::default();
+                for _ in 0..count {
+                    self.make_room(0, 1)?;
+                    list.push(Bytes::default());
+                }
+                Value::List(list)
+            }
+            kind => Value::empty(kind),
+        };
+        let entry = self.new_entry(value, deadline);
+        self.databases[db.index()].insert(key, entry);
+        Ok(())
+    }
+
+    #[inline]
+    fn make_room(&mut self, bytes: usize, elements: usize) -> Result<(), Fault> {
+        while self.free_flushed() {}
+        let bytes = super::Usage::at_most(bytes, elements).memory_bytes;
+        if memory::has_room(bytes as usize) { Ok(()) } else { Err(Fault::OutOfMemory) }
+    }
+}
