@@ -1,5 +1,6 @@
 //! Reading and writing: the traits, the standard streams, pipes and the log.
 
+mod bells;
 mod print;
 mod stdio;
 mod stream;
@@ -8,6 +9,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
+pub use bells::Bells;
 #[doc(hidden)]
 pub use print::print_to;
 /// Bytes in a result. A `Vec<u8>` works too, but is encoded one byte at a time.

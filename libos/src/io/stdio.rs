@@ -38,8 +38,15 @@ pub enum Wiring {
 }
 
 impl Channel {
+    /// What the program's loader connected it to.
+    #[doc(hidden)]
+    pub fn wiring(self) -> Wiring {
+        context::startup(|startup| startup.stdio[self as usize])
+    }
+
     /// The label that a loader grants its session under.
-    pub(crate) const fn label(self) -> &'static str {
+    #[doc(hidden)]
+    pub const fn label(self) -> &'static str {
         ["stdin", "stdout", "stderr"][self as usize]
     }
 }
@@ -48,6 +55,11 @@ impl Stdio {
     /// Reads nothing, and discards what is written.
     pub fn null() -> Self {
         Self(Rc::new(Target::Null))
+    }
+
+    /// Reads nothing, and writes to the system log.
+    pub fn log() -> Self {
+        Self(Rc::new(Target::Log))
     }
 
     /// The terminal behind it, if it is one that a person is at.
@@ -65,7 +77,8 @@ impl Stdio {
     }
 
     /// What a child needs in order to use it.
-    pub(crate) fn export(&self) -> Result<(Wiring, Option<Session>)> {
+    #[doc(hidden)]
+    pub fn export(&self) -> Result<(Wiring, Option<Session>)> {
         Ok(match &*self.0 {
             Target::Null => (Wiring::Null, None),
             Target::Log => (Wiring::Log, None),
@@ -75,11 +88,8 @@ impl Stdio {
     }
 
     fn import(channel: Channel) -> Self {
-        match (
-            context::startup(|startup| startup.stdio[channel as usize]),
-            env::granted::<Session>(channel.label()),
-        ) {
-            (Wiring::Log, _) => Self(Rc::new(Target::Log)),
+        match (channel.wiring(), env::granted::<Session>(channel.label())) {
+            (Wiring::Log, _) => Self::log(),
             (Wiring::Stream, Ok(session)) => StreamClient::from(session).into(),
             (Wiring::File, Ok(session)) => File::from_session(session).into(),
             _ => Self::null(),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Bytes;
 pub use crate::abi::console::TerminalSize;
+use crate::cap::SendCap;
 use crate::{Result, protocol};
 
 /// The most that one [`Stream`] call moves.
@@ -18,13 +19,57 @@ pub trait Stream {
     fn write(&mut self, bytes: &[u8]) -> Result<u32>;
 }
 
+/// A stream that can be used without waiting, so that one program can attend to any number.
+///
+/// After a call that would have waited, or that asked for the [`Readiness`], the next change rings
+/// every bell: it sends an empty message, unless the last one is still unread.
+#[protocol]
+pub trait Polled: Stream {
+    /// `None` if it would have waited.
+    fn try_read(&mut self, most: u32) -> Result<Option<Bytes>>;
+    /// `None` if it would have waited for a reader.
+    fn try_write(&mut self, bytes: &[u8]) -> Result<Option<u32>>;
+    fn readiness(&mut self) -> Result<Readiness>;
+    /// Adds a bell, for as long as the caller keeps its own capability.
+    fn watch(&mut self, bell: SendCap) -> Result<()>;
+}
+
+/// What a stream would do now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Readiness {
+    /// How many bytes wait to be read, if a read would return at once.
+    pub readable: Option<u32>,
+    pub writable: bool,
+    /// Whether the other end has gone.
+    pub closed: bool,
+}
+
+/// What a terminal does with keys before a reader gets them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalModes {
+    /// A reader gets whole lines, which can be edited until then.
+    pub lines: bool,
+    pub echo: bool,
+    /// Ctrl-C interrupts, and reaches no reader.
+    pub interrupts: bool,
+    /// The return key reads as a newline, as it always does in a line.
+    pub newlines: bool,
+}
+
+impl TerminalModes {
+    pub const COOKED: Self = Self { lines: true, echo: true, interrupts: true, newlines: true };
+    pub const RAW: Self = Self { lines: false, echo: false, interrupts: false, newlines: false };
+}
+
 /// A stream that a person may be at the other end of.
 #[protocol]
-pub trait Terminal: Stream {
+pub trait Terminal: Polled {
     /// Whether it is a real terminal, and not a file or pipe on the host.
     fn is_interactive(&mut self) -> Result<bool>;
     /// In raw mode, keys arrive one by one and unechoed, Ctrl-C among them.
     fn set_raw(&mut self, raw: bool) -> Result<()>;
+    fn modes(&mut self) -> Result<TerminalModes>;
+    fn set_modes(&mut self, modes: TerminalModes) -> Result<()>;
     fn size(&mut self) -> Result<TerminalSize>;
     /// Returns at the next Ctrl-C outside raw mode. Of several such calls, the newest returns.
     fn interrupted(&mut self) -> Result<()>;

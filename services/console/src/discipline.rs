@@ -8,6 +8,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::{iter, mem};
 
+use skerry::io::TerminalModes;
 use unicode_width::UnicodeWidthStr;
 
 const fn ctrl(letter: u8) -> u8 {
@@ -24,9 +25,8 @@ const ERASE_WORD: u8 = ctrl(b'W');
 const MAX_LINE_BYTES: usize = 4096;
 
 /// Input moves from `keys` through `line` to `lines`.
-#[derive(Default)]
 pub struct Discipline {
-    raw: bool,
+    modes: TerminalModes,
     /// Not yet interpreted. Those left over from raw mode stay here until a cooked reader wants
     /// them, because more often they are the line editor's next command.
     keys: VecDeque<u8>,
@@ -38,17 +38,39 @@ pub struct Discipline {
     interrupted: bool,
 }
 
+impl Default for Discipline {
+    fn default() -> Self {
+        let (keys, line, lines, echo) = Default::default();
+        Self { modes: TerminalModes::COOKED, keys, line, lines, echo, interrupted: false }
+    }
+}
+
 impl Discipline {
     pub fn press(&mut self, keys: &[u8]) {
-        self.keys.extend(keys);
-        if !self.raw {
-            self.cook_while(|_| true);
+        if self.modes.lines {
+            self.keys.extend(keys);
+            return self.cook_while(|_| true);
+        }
+        for &key in keys {
+            match key {
+                INTERRUPT if self.modes.interrupts => {
+                    self.keys.clear();
+                    self.interrupted = true;
+                }
+                b'\r' if self.modes.newlines => self.keys.push_back(b'\n'),
+                _ => self.keys.push_back(key),
+            }
+            self.echo.extend(self.keys.back());
         }
     }
 
-    pub fn set_raw(&mut self, raw: bool) {
-        self.raw = raw;
-        if raw {
+    pub fn modes(&self) -> TerminalModes {
+        self.modes
+    }
+
+    pub fn set_modes(&mut self, modes: TerminalModes) {
+        self.modes = modes;
+        if !modes.lines {
             let as_typed =
                 |line: Vec<u8>| if line.is_empty() { [END_OF_FILE].into() } else { line };
             let cooked = self.lines.drain(..).flat_map(as_typed).chain(self.line.drain(..));
@@ -64,7 +86,7 @@ impl Discipline {
 
     /// What a reader would get now, if anything. Empty means end of file.
     pub fn peek(&mut self) -> Option<&[u8]> {
-        if self.raw {
+        if !self.modes.lines {
             return Some(self.keys.as_slices().0).filter(|keys| !keys.is_empty());
         }
         self.cook_while(|this| this.lines.is_empty());
@@ -73,7 +95,7 @@ impl Discipline {
 
     /// Removes the first `count` bytes of what [`peek`](Self::peek) gave.
     pub fn consume(&mut self, count: usize) {
-        if self.raw {
+        if !self.modes.lines {
             self.keys.drain(..count);
         } else if let Some(line) = self.lines.front_mut() {
             line.drain(..count);
@@ -88,7 +110,8 @@ impl Discipline {
     }
 
     pub fn take_echo(&mut self) -> Vec<u8> {
-        mem::take(&mut self.echo)
+        let echo = mem::take(&mut self.echo);
+        if self.modes.echo { echo } else { Vec::new() }
     }
 
     /// Whether Ctrl-C was pressed since the last call, in the current spell of cooked mode.
@@ -106,7 +129,7 @@ impl Discipline {
 
     fn cook(&mut self, key: u8) {
         match key {
-            INTERRUPT => {
+            INTERRUPT if self.modes.interrupts => {
                 self.lines.clear();
                 self.line.clear();
                 self.echo.extend(b"^C");
@@ -204,7 +227,7 @@ mod tests {
     #[test]
     fn type_ahead_reaches_a_raw_reader_in_order() {
         let mut discipline = typed("ls\r\x04ec");
-        discipline.set_raw(true);
+        discipline.set_modes(TerminalModes::RAW);
         discipline.press(b"ho\x03\x7f");
         assert_eq!(reads(&mut discipline).concat(), "ls\n\x04echo\x03\x7f");
         assert!(!discipline.take_interrupt());
@@ -213,12 +236,12 @@ mod tests {
     #[test]
     fn pasted_keys_are_cooked_only_as_far_as_a_reader_asks() {
         let mut discipline = Discipline::default();
-        discipline.set_raw(true);
+        discipline.set_modes(TerminalModes::RAW);
         discipline.press(b"for cat\r\x1b[A\t\x7f\r");
-        discipline.set_raw(false);
+        discipline.set_modes(TerminalModes::COOKED);
         assert_eq!(discipline.peek(), Some(&b"for cat\n"[..]));
         discipline.consume(8);
-        discipline.set_raw(true);
+        discipline.set_modes(TerminalModes::RAW);
         assert_eq!(reads(&mut discipline).concat(), "\x1b[A\t\x7f\r");
         assert_eq!(discipline.take_echo(), b"for cat\n");
     }
@@ -226,11 +249,28 @@ mod tests {
     #[test]
     fn a_ctrl_c_left_over_from_raw_mode_interrupts_at_once() {
         let mut discipline = Discipline::default();
-        discipline.set_raw(true);
+        discipline.set_modes(TerminalModes::RAW);
         discipline.press(b"x\x03y");
-        discipline.set_raw(false);
+        discipline.set_modes(TerminalModes::COOKED);
         assert!(discipline.take_interrupt());
         assert_eq!(discipline.held_bytes(), 1);
+    }
+
+    #[test]
+    fn each_mode_can_be_set_alone() {
+        let mut password = Discipline::default();
+        password.set_modes(TerminalModes { echo: false, ..TerminalModes::COOKED });
+        password.press(b"secrex\x7ft\r");
+        assert_eq!(
+            (reads(&mut password), password.take_echo()),
+            (["secret\n".into()].into(), [].into())
+        );
+
+        let mut pager = Discipline::default();
+        pager.set_modes(TerminalModes { lines: false, echo: false, ..TerminalModes::COOKED });
+        pager.press(b"lost\x03q\x7f\r");
+        assert_eq!(reads(&mut pager).concat(), "q\x7f\n");
+        assert!(pager.take_interrupt());
     }
 
     #[test]

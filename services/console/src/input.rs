@@ -3,6 +3,8 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
+use skerry::io::TerminalModes;
+
 use crate::discipline::Discipline;
 
 /// The most that is held or asked for.
@@ -83,9 +85,13 @@ impl Input {
     }
 
     /// Data has no modes.
-    pub fn set_raw(&mut self, raw: bool) {
+    pub fn modes(&mut self) -> Option<TerminalModes> {
+        self.keyboard().map(|keyboard| keyboard.modes())
+    }
+
+    pub fn set_modes(&mut self, modes: TerminalModes) {
         if let Some(keyboard) = self.keyboard() {
-            keyboard.set_raw(raw);
+            keyboard.set_modes(modes);
         }
     }
 

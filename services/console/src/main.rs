@@ -12,9 +12,11 @@ use alloc::rc::Rc;
 use core::cell::RefCell;
 
 use skerry::abi::console::ToHost;
+use skerry::cap::SendCap;
 use skerry::device::Device;
 use skerry::io::{
-    Bytes, Channel, Console, ConsoleClient, Stream, Terminal, TerminalClient, TerminalSize,
+    Bytes, Channel, Console, ConsoleClient, Polled, Readiness, Stream, Terminal, TerminalClient,
+    TerminalModes, TerminalSize,
 };
 use skerry::prelude::*;
 use skerry::serde::Serialize;
@@ -22,7 +24,7 @@ use skerry::server::{self, Reply};
 use skerry::wait;
 
 use crate::port::Port;
-use crate::switchboard::Switchboard;
+use crate::switchboard::{Switchboard, Writer};
 
 #[skerry::main]
 fn main() -> Result<()> {
@@ -87,7 +89,43 @@ impl Stream for StandardStream {
             Channel::Output => ToHost::Output,
             Channel::Error => ToHost::Error,
         };
-        self.shared.defer(|board, reply| board.write(frame, bytes, reply))
+        self.shared.defer(|board, reply| board.write(frame, bytes, Writer::Waiting(reply)))
+    }
+}
+
+impl StandardStream {
+    /// As on a real terminal, the keys can be read through each of its streams.
+    fn has_input(&self) -> bool {
+        self.channel == Channel::Input || self.shared.0.borrow().terminal().is_some()
+    }
+}
+
+impl Polled for StandardStream {
+    fn try_read(&mut self, most: u32) -> Result<Option<Bytes>> {
+        match self.has_input() {
+            true => self.shared.0.borrow_mut().try_read(most as usize),
+            false => Err(Error::Unsupported),
+        }
+    }
+
+    fn try_write(&mut self, bytes: &[u8]) -> Result<Option<u32>> {
+        let is_interactive = self.is_interactive()?;
+        let frame = match self.channel {
+            Channel::Input if !is_interactive => return Err(Error::Unsupported),
+            Channel::Input | Channel::Output => ToHost::Output,
+            Channel::Error => ToHost::Error,
+        };
+        self.shared.defer(|board, reply| board.write(frame, bytes, Writer::Polling(reply)))
+    }
+
+    fn readiness(&mut self) -> Result<Readiness> {
+        let readable = if self.has_input() { self.shared.0.borrow_mut().readable()? } else { None };
+        let writable = self.channel != Channel::Input || self.is_interactive()?;
+        Ok(Readiness { readable, writable, closed: false })
+    }
+
+    fn watch(&mut self, bell: SendCap) -> Result<()> {
+        self.shared.0.borrow_mut().bells.add(bell)
     }
 }
 
@@ -97,7 +135,15 @@ impl Terminal for StandardStream {
     }
 
     fn set_raw(&mut self, raw: bool) -> Result<()> {
-        self.shared.0.borrow_mut().set_raw(raw)
+        self.set_modes(if raw { TerminalModes::RAW } else { TerminalModes::COOKED })
+    }
+
+    fn modes(&mut self) -> Result<TerminalModes> {
+        self.shared.0.borrow_mut().modes().ok_or(Error::Unsupported)
+    }
+
+    fn set_modes(&mut self, modes: TerminalModes) -> Result<()> {
+        self.shared.0.borrow_mut().set_modes(modes)
     }
 
     fn size(&mut self) -> Result<TerminalSize> {

@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 
 use skerry::abi::console::{MAX_CHUNK_BYTES, ToGuest, ToHost};
-use skerry::io::{Bytes, MAX_STREAM_BYTES, TerminalSize};
+use skerry::io::{Bells, Bytes, MAX_STREAM_BYTES, TerminalModes, TerminalSize};
 use skerry::prelude::*;
 use skerry::server::Reply;
 use skerry_console::input::Input;
@@ -13,11 +13,17 @@ use crate::port::Port;
 
 const _: () = assert!(MAX_STREAM_BYTES <= MAX_CHUNK_BYTES);
 
+/// A write that has not been answered.
+pub enum Writer {
+    Waiting(Reply<u32>),
+    Polling(Reply<Option<u32>>),
+}
+
 pub struct Switchboard {
     port: Port,
     inbound: Inbound,
     /// A writer hears how many of its bytes were taken once they have left the machine.
-    outbound: Outbound<(Reply<u32>, u32)>,
+    outbound: Outbound<(Writer, u32)>,
     /// Whether the launcher has said what kind of input there is.
     greeted: bool,
     terminal: Option<TerminalSize>,
@@ -26,6 +32,8 @@ pub struct Switchboard {
     readers: VecDeque<(Reply<Bytes>, usize)>,
     /// Waiting for Ctrl-C. It goes to the last, so that a shell is not killed by the one around it.
     watchers: Vec<Reply<()>>,
+    /// Of the programs that poll the input.
+    pub bells: Bells,
 }
 
 impl Switchboard {
@@ -39,6 +47,7 @@ impl Switchboard {
             input: Input::new(false),
             readers: VecDeque::new(),
             watchers: Vec::new(),
+            bells: Bells::default(),
         }
     }
 
@@ -61,8 +70,14 @@ impl Switchboard {
                     }
                     self.terminal = terminal;
                 }
-                ToGuest::Input(bytes) => self.input.receive(bytes),
-                ToGuest::EndOfInput => self.input.end(),
+                ToGuest::Input(bytes) => {
+                    self.input.receive(bytes);
+                    self.bells.ring();
+                }
+                ToGuest::EndOfInput => {
+                    self.input.end();
+                    self.bells.ring();
+                }
                 ToGuest::Taken => self.outbound.confirm(),
             }
         }
@@ -75,12 +90,34 @@ impl Switchboard {
         self.advance()
     }
 
+    pub fn try_read(&mut self, most: usize) -> Result<Option<Bytes>> {
+        let mut read = None;
+        if !self
+            .input
+            .offer(most.min(MAX_STREAM_BYTES), |bytes| read.replace(Bytes::from(bytes)).is_none())
+        {
+            self.bells.arm();
+        }
+        self.advance().map(|()| read)
+    }
+
+    /// How much a read would get, if it would not wait.
+    pub fn readable(&mut self) -> Result<Option<u32>> {
+        let mut count = None;
+        self.input.offer(usize::MAX, |bytes| {
+            count = Some(bytes.len() as u32);
+            false
+        });
+        self.bells.arm();
+        self.advance().map(|()| count)
+    }
+
     /// `frame` is [`ToHost::Output`] or [`ToHost::Error`].
     pub fn write<'a>(
         &mut self,
         frame: fn(&'a [u8]) -> ToHost<'a>,
         bytes: &'a [u8],
-        writer: Reply<u32>,
+        writer: Writer,
     ) -> Result<()> {
         let taken = &bytes[..bytes.len().min(MAX_CHUNK_BYTES)];
         self.outbound.push(frame(taken), Some((writer, taken.len() as u32)));
@@ -92,8 +129,13 @@ impl Switchboard {
         self.advance()
     }
 
-    pub fn set_raw(&mut self, raw: bool) -> Result<()> {
-        self.input.set_raw(raw);
+    pub fn modes(&mut self) -> Option<TerminalModes> {
+        self.input.modes()
+    }
+
+    pub fn set_modes(&mut self, modes: TerminalModes) -> Result<()> {
+        self.input.set_modes(modes);
+        self.bells.ring();
         self.advance()
     }
 
@@ -127,7 +169,10 @@ impl Switchboard {
             self.port.send(&frame)?;
             if let Some((writer, taken)) = writer {
                 // A writer that has gone misses nothing.
-                let _ = writer.send(Ok(taken));
+                let _ = match writer {
+                    Writer::Waiting(reply) => reply.send(Ok(taken)),
+                    Writer::Polling(reply) => reply.send(Ok(Some(taken))),
+                };
             }
         }
         Ok(())

@@ -11,7 +11,11 @@ use alloc::rc::Rc;
 use core::cell::RefCell;
 
 use skerry::abi;
-use skerry::io::{Bytes, MAX_STREAM_BYTES, Pipes, PipesClient, Stream, StreamClient};
+use skerry::cap::{SendCap, Session};
+use skerry::io::{
+    Bells, Bytes, MAX_STREAM_BYTES, Pipes, PipesClient, Polled, PolledClient, Readiness, Stream,
+    StreamClient,
+};
 use skerry::prelude::*;
 use skerry::server::{self, Reply};
 
@@ -31,7 +35,9 @@ struct Factory;
 impl Pipes for Factory {
     fn create(&mut self) -> Result<(StreamClient, StreamClient)> {
         let pipe = Rc::<RefCell<Pipe>>::default();
-        Ok((StreamClient::serve(Reader(pipe.clone()))?, StreamClient::serve(Writer(pipe))?))
+        let (reader, writer) =
+            (PolledClient::serve(Reader(pipe.clone()))?, PolledClient::serve(Writer(pipe))?);
+        Ok((Session::from(reader).into(), Session::from(writer).into()))
     }
 }
 
@@ -45,9 +51,42 @@ struct Pipe {
     writers: VecDeque<(Reply<u32>, usize)>,
     /// Whether either end has closed.
     closed: bool,
+    /// Of the programs that poll each end.
+    reading: Bells,
+    writing: Bells,
 }
 
 impl Pipe {
+    /// Takes the start of `bytes`, serves the readers that wait, and returns how much it took.
+    fn take(&mut self, bytes: &[u8]) -> Result<usize> {
+        let bytes = &bytes[..bytes.len().min(MAX_STREAM_BYTES)];
+        if self.closed {
+            return Err(Error::BrokenPipe);
+        }
+        if bytes.is_empty() {
+            return Ok(0);
+        }
+        // The bytes are taken at once, and a full pipe only delays the reply. Writers that do not
+        // wait for it meet this bound.
+        if self.bytes >= CAPACITY_BYTES + MAX_WAITERS * MAX_STREAM_BYTES {
+            return Err(Error::TooManyCalls);
+        }
+        admit(&mut self.writers)?;
+        self.push(bytes)?;
+        while self.bytes > 0
+            && let Some((reader, most)) = self.readers.pop_front()
+        {
+            // What a reader that has died would have got stays for the next one.
+            let bytes = self.peek(most);
+            let count = bytes.len();
+            if reader.send(Ok(bytes)).is_ok() {
+                self.consume(count);
+            }
+        }
+        self.reading.ring();
+        Ok(bytes.len())
+    }
+
     fn push(&mut self, bytes: &[u8]) -> Result<()> {
         let out_of_memory = |_| Error::from(abi::Error::OutOfMemory);
         if self.chunks.back().is_none_or(|last| last.len() + bytes.len() > MAX_STREAM_BYTES) {
@@ -75,6 +114,7 @@ impl Pipe {
         }
         if self.bytes < CAPACITY_BYTES {
             self.writers.drain(..).for_each(|(writer, taken)| _ = writer.send(Ok(taken as u32)));
+            self.writing.ring();
         }
     }
 }
@@ -106,11 +146,39 @@ impl Stream for Reader {
     }
 }
 
+impl Polled for Reader {
+    fn try_read(&mut self, most: u32) -> Result<Option<Bytes>> {
+        let mut pipe = self.0.borrow_mut();
+        if pipe.bytes == 0 && !pipe.closed {
+            pipe.reading.arm();
+            return Ok(None);
+        }
+        drop(pipe);
+        self.read(most).map(Some)
+    }
+
+    fn try_write(&mut self, _: &[u8]) -> Result<Option<u32>> {
+        Err(Error::PermissionDenied)
+    }
+
+    fn readiness(&mut self) -> Result<Readiness> {
+        let Pipe { bytes, closed, ref mut reading, .. } = *self.0.borrow_mut();
+        reading.arm();
+        let readable = (bytes > 0 || closed).then_some(bytes as u32);
+        Ok(Readiness { readable, writable: false, closed })
+    }
+
+    fn watch(&mut self, bell: SendCap) -> Result<()> {
+        self.0.borrow_mut().reading.add(bell)
+    }
+}
+
 impl Drop for Reader {
     fn drop(&mut self) {
         let mut pipe = self.0.borrow_mut();
         (pipe.closed, pipe.chunks, pipe.bytes) = (true, VecDeque::new(), 0);
         pipe.writers.drain(..).for_each(|(writer, _)| _ = writer.send(Err(Error::BrokenPipe)));
+        pipe.writing.ring();
     }
 }
 
@@ -123,34 +191,36 @@ impl Stream for Writer {
 
     fn write(&mut self, bytes: &[u8]) -> Result<u32> {
         let mut pipe = self.0.borrow_mut();
-        let bytes = &bytes[..bytes.len().min(MAX_STREAM_BYTES)];
-        if pipe.closed {
-            return Err(Error::BrokenPipe);
+        let taken = pipe.take(bytes)?;
+        if pipe.bytes < CAPACITY_BYTES || taken == 0 {
+            return Ok(taken as u32);
         }
-        if bytes.is_empty() {
-            return Ok(0);
+        server::defer(|reply| pipe.writers.push_back((reply, taken)))
+    }
+}
+
+impl Polled for Writer {
+    fn try_read(&mut self, _: u32) -> Result<Option<Bytes>> {
+        Err(Error::PermissionDenied)
+    }
+
+    fn try_write(&mut self, bytes: &[u8]) -> Result<Option<u32>> {
+        let mut pipe = self.0.borrow_mut();
+        if pipe.bytes >= CAPACITY_BYTES {
+            pipe.writing.arm();
+            return Ok(None);
         }
-        // The bytes are taken at once, and a full pipe only delays the reply. Writers that do not
-        // wait for it meet this bound.
-        if pipe.bytes >= CAPACITY_BYTES + MAX_WAITERS * MAX_STREAM_BYTES {
-            return Err(Error::TooManyCalls);
-        }
-        admit(&mut pipe.writers)?;
-        pipe.push(bytes)?;
-        while pipe.bytes > 0
-            && let Some((reader, most)) = pipe.readers.pop_front()
-        {
-            // What a reader that has died would have got stays for the next one.
-            let bytes = pipe.peek(most);
-            let count = bytes.len();
-            if reader.send(Ok(bytes)).is_ok() {
-                pipe.consume(count);
-            }
-        }
-        if pipe.bytes < CAPACITY_BYTES {
-            return Ok(bytes.len() as u32);
-        }
-        server::defer(|reply| pipe.writers.push_back((reply, bytes.len())))
+        pipe.take(bytes).map(|taken| Some(taken as u32))
+    }
+
+    fn readiness(&mut self) -> Result<Readiness> {
+        let Pipe { bytes, closed, ref mut writing, .. } = *self.0.borrow_mut();
+        writing.arm();
+        Ok(Readiness { readable: None, writable: bytes < CAPACITY_BYTES, closed })
+    }
+
+    fn watch(&mut self, bell: SendCap) -> Result<()> {
+        self.0.borrow_mut().writing.add(bell)
     }
 }
 
@@ -159,5 +229,6 @@ impl Drop for Writer {
         let mut pipe = self.0.borrow_mut();
         pipe.closed = true;
         pipe.readers.drain(..).for_each(|(reader, _)| _ = reader.send(Ok(Bytes::new())));
+        pipe.reading.ring();
     }
 }
