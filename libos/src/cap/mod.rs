@@ -71,11 +71,9 @@ impl Cap {
     }
 
     /// Makes the system call that fills a fresh selector with a capability of `kind`.
+    #[doc(hidden)]
     #[inline(always)]
-    pub(crate) fn create(
-        kind: Kind,
-        call: impl FnOnce(Selector) -> Syscall,
-    ) -> Result<(Self, Reply)> {
+    pub fn create(kind: Kind, call: impl FnOnce(Selector) -> Syscall) -> Result<(Self, Reply)> {
         let selector = context::with(|context| context.selectors.borrow_mut().take(kind))?;
         match sys::syscall(&call(selector)) {
             Ok(reply) => Ok((Self::adopt(selector, kind), reply)),

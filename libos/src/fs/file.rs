@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::connection::Connection;
 use super::protocol::{At, Changes, FilesClient, Handle, Opening};
 use super::transfer::Transfer;
-use super::{Access, Loan, Metadata, OpenOptions};
+use super::{Access, Loan, Lock, Metadata, OpenOptions};
 use crate::cap::{MemCap, Session};
 use crate::io::{Read, Seek, SeekFrom, Write};
 use crate::time::SystemTime;
@@ -126,14 +126,11 @@ impl File {
     }
 
     pub fn set_permissions(&self, mode: u16) -> Result<()> {
-        let changes = Changes { mode: Some(mode), ..Changes::default() };
-        self.request(|files, handle| files.change_file(handle, changes))
+        self.change(Changes { mode: Some(mode), ..Changes::default() })
     }
 
     pub fn set_modified(&self, time: SystemTime) -> Result<()> {
-        self.transfer()?.overwritten.set(false);
-        let changes = Changes { modified: Some(time), ..Changes::default() };
-        self.request(|files, handle| files.change_file(handle, changes))
+        self.change(Changes { modified: Some(time), ..Changes::default() })
     }
 
     /// Returns once all that was written will survive a power failure, if the file is in NVM.
@@ -156,8 +153,50 @@ impl File {
     /// The memory that holds the byte at `offset`. There is none past the end of the file, in NVM,
     /// or for a part of a file that was lent.
     pub fn extent(&mut self, offset: u64) -> Result<Option<Extent>> {
-        let pages = self.request(|files, handle| files.for_mapping(handle, offset))?;
+        self.extent_for(offset, Access::ReadOnly)
+    }
+
+    /// Like [`extent`](Self::extent). To be written, a hole gets memory first.
+    pub fn extent_for(&mut self, offset: u64, access: Access) -> Result<Option<Extent>> {
+        let pages = self.request(|files, handle| files.for_mapping(handle, offset, access))?;
         Ok(pages.map(|(file_range, memory)| Extent { file_range, memory }))
+    }
+
+    /// Sets or clears a lock without waiting. If another is in the way, it returns that instead.
+    pub fn try_lock(&self, lock: Lock) -> Result<Option<Lock>> {
+        self.request(|files, handle| files.lock(handle, lock, false))
+    }
+
+    /// A lock that would be in the way of this one.
+    pub fn test_lock(&self, lock: Lock) -> Result<Option<Lock>> {
+        self.request(|files, handle| files.lock(handle, lock, true))
+    }
+
+    /// Lets its first reads and writes travel in up to `messages` messages. For a small file that
+    /// is cheaper than the capabilities to its extents.
+    pub fn start_with_messages(&mut self, messages: u8) -> Result<()> {
+        self.transfer_mut()?.messages = messages;
+        Ok(())
+    }
+
+    /// Whether every write goes to the end of the file.
+    #[doc(hidden)]
+    pub fn set_append(&mut self, append: bool) -> Result<()> {
+        self.transfer_mut()?.opening.append = append;
+        Ok(())
+    }
+
+    #[doc(hidden)]
+    pub fn opening(&self) -> Result<Opening> {
+        Ok(self.transfer()?.opening)
+    }
+
+    #[doc(hidden)]
+    pub fn change(&self, changes: Changes) -> Result<()> {
+        if changes.modified.is_some() {
+            self.transfer()?.overwritten.set(false);
+        }
+        self.request(|files, handle| files.change_file(handle, changes))
     }
 }
 

@@ -9,6 +9,7 @@ mod connection;
 mod directory;
 mod file;
 mod lend;
+mod lock;
 mod metadata;
 mod namespace;
 mod options;
@@ -25,6 +26,7 @@ pub use directory::{DirEntry, ReadDir};
 pub use file::{Extent, File};
 pub(crate) use lend::directory_for;
 pub use lend::{Access, DirCap, Loan};
+pub use lock::{Lock, LockKind, LockOwner};
 pub use metadata::{FileType, Metadata, Usage};
 pub(crate) use namespace::{Namespace, mount_label};
 pub use options::OpenOptions;
@@ -101,6 +103,13 @@ pub fn create_dir(path: &str) -> Result<()> {
     Namespace::programs(|namespace| namespace.create_dir(path))
 }
 
+/// Like [`create_dir`], with other permission bits than `0o755`.
+pub fn create_dir_with_mode(path: &str, mode: u16) -> Result<()> {
+    Namespace::programs(|namespace| {
+        namespace.at(path, Follow::No, |it, path| it.files.create_directory(path, mode))
+    })
+}
+
 /// Creates a directory and those above it, unless they are there.
 pub fn create_dir_all(path: &str) -> Result<()> {
     Namespace::programs(|namespace| namespace.create_dir_all(path))
@@ -142,7 +151,15 @@ pub fn read_link(path: &str) -> Result<String> {
     Namespace::programs(|namespace| namespace.read_link(path))
 }
 
-fn change(path: &str, changes: Changes) -> Result<()> {
+#[doc(hidden)]
+pub fn change_link(path: &str, changes: Changes) -> Result<()> {
+    Namespace::programs(|namespace| {
+        namespace.at(path, Follow::No, |it, path| it.files.change_link(path, changes))
+    })
+}
+
+#[doc(hidden)]
+pub fn change(path: &str, changes: Changes) -> Result<()> {
     Namespace::programs(|namespace| namespace.change(path, changes))
 }
 

@@ -1,9 +1,9 @@
 //! The ways to open a file.
 
-use super::File;
 use super::namespace::Namespace;
 use super::path::Follow;
 use super::protocol::Opening;
+use super::{File, Metadata};
 use crate::{Error, Result};
 
 /// How to open a file. The options mean what they do in `std`.
@@ -63,14 +63,30 @@ impl OpenOptions {
         Namespace::programs(|namespace| self.open_in(namespace, path))
     }
 
-    pub(super) fn open_in(&self, namespace: &Namespace, path: &str) -> Result<File> {
+    /// Like [`open`](Self::open) and then [`File::metadata`], in one request.
+    pub fn open_with_metadata(&self, path: &str) -> Result<(File, Metadata)> {
+        let (opening, follow) = self.checked()?;
+        Namespace::programs(|namespace| {
+            namespace.at(path, follow, |connection, path| {
+                let (handle, stat) = connection.files.open_described(path, opening)?;
+                Ok((File::opened(connection.clone(), handle, opening, stat.len), Metadata(stat)))
+            })
+        })
+    }
+
+    #[inline]
+    fn checked(&self) -> Result<(Opening, Follow)> {
         let Opening { read, write, append, truncate, exclusive, .. } = self.opening;
         let create = (self.create || exclusive).then_some(self.mode.unwrap_or(0o644));
         let opening = Opening { write: write || append, create, ..self.opening };
         if !opening.write && (truncate || !read) {
             return Err(Error::InvalidInput);
         }
-        let follow = if exclusive { Follow::No } else { Follow::Yes };
+        Ok((opening, if exclusive { Follow::No } else { Follow::Yes }))
+    }
+
+    pub(super) fn open_in(&self, namespace: &Namespace, path: &str) -> Result<File> {
+        let (opening, follow) = self.checked()?;
         namespace.at(path, follow, |connection, path| {
             let (handle, len) = connection.files.open(path, opening)?;
             Ok(File::opened(connection.clone(), handle, opening, len))

@@ -21,14 +21,15 @@ pub enum Follow {
 /// The length of the part of a path that names a symbolic link, and the link's target.
 type Link = (usize, String);
 
-/// Whether `path` surely has no `.`, `..` or repeated slash.
+/// Whether `path` has no `.`, `..` or repeated slash.
 #[inline]
 pub fn is_plain(path: &str) -> bool {
-    let mut previous = b'/';
-    path.strip_prefix('/').unwrap_or(path).bytes().all(|byte| {
+    let (path, mut previous) = (path.strip_prefix('/').unwrap_or(path), b'/');
+    let has_no_hidden_name = path.bytes().all(|byte| {
         // The two characters are neighbours.
         core::mem::replace(&mut previous, byte) != b'/' || byte | 1 != b'/'
-    })
+    });
+    has_no_hidden_name || path.split_terminator('/').all(|name| !matches!(name, "" | "." | ".."))
 }
 
 pub fn parent(settled: &str) -> &str {
@@ -147,7 +148,7 @@ mod tests {
 
     #[test]
     fn only_paths_without_dots_or_double_slashes_are_plain() {
-        assert!(["/", "a", "/a/b.c/", "a./b"].into_iter().all(is_plain));
+        assert!(["/", "a", "/a/b.c/", "a./b", "/.git/..a/"].into_iter().all(is_plain));
         assert!(![".", "//a", "a//", "a/..", "/./a"].into_iter().any(is_plain));
     }
 }

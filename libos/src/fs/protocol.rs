@@ -25,9 +25,9 @@ use core::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub use super::metadata::Stat;
-use super::{Access, FileType, Usage};
+use super::{Access, FileType, Lock, Usage};
 use crate::cap::MemCap;
-use crate::io::SeekFrom;
+use crate::io::{Bytes, SeekFrom};
 use crate::time::SystemTime;
 use crate::{MAX_MESSAGE_BYTES, Result, protocol};
 
@@ -55,10 +55,14 @@ pub trait Files {
     fn remove_directory(&mut self, path: &str) -> Result<()>;
     fn rename(&mut self, from: &str, to: &str) -> Result<()>;
     fn change(&mut self, path: &str, changes: Changes) -> Result<()>;
+    /// The same, but of a symbolic link itself.
+    fn change_link(&mut self, path: &str, changes: Changes) -> Result<()>;
     fn usage(&mut self) -> Result<Usage>;
 
     /// Returns the file's length too.
     fn open(&mut self, path: &str, opening: Opening) -> Result<(Handle, u64)>;
+    /// Returns all its attributes too.
+    fn open_described(&mut self, path: &str, opening: Opening) -> Result<(Handle, Stat)>;
     /// `overwritten` says that the client has written through a window since it last said so.
     fn close(&mut self, handle: Handle, overwritten: bool) -> Result<()>;
     /// Makes the file's size durable. Its data is as soon as it is written.
@@ -80,7 +84,15 @@ pub trait Files {
     fn for_writing(&mut self, handle: Handle, at: At, len: u32)
     -> Result<Option<(Target, MemCap)>>;
     /// The whole pages that hold `offset`, if they can be mapped. They stay until the file closes.
-    fn for_mapping(&mut self, handle: Handle, offset: u64) -> Result<Option<(Range<u64>, MemCap)>>;
+    fn for_mapping(
+        &mut self,
+        handle: Handle,
+        offset: u64,
+        access: Access,
+    ) -> Result<Option<(Range<u64>, MemCap)>>;
+    /// Reads by message, which for a few bytes is cheaper than a window. It returns at most
+    /// [`MAX_WRITE_BYTES`], and the file's length.
+    fn read(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(Bytes, u64)>;
     /// Writes by message, for when there is no lease to be had. Returns the bytes that it wrote.
     fn write(&mut self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>>;
     /// The session's ledger: a little-endian `u32` for each handle.
@@ -88,6 +100,8 @@ pub trait Files {
     /// Ends the handle's last lease, if it has not ended, and says how many of its bytes counted.
     fn end_lease(&mut self, handle: Handle) -> Result<u32>;
 
+    /// Sets or clears a lock, or only tests whether it could. Returns a lock that is in the way.
+    fn lock(&mut self, handle: Handle, lock: Lock, only_test: bool) -> Result<Option<Lock>>;
     /// Moves a shared position.
     fn seek(&mut self, handle: Handle, to: SeekFrom) -> Result<u64>;
     /// Moves a shared position over at most `len` bytes of the file, and says which they are.

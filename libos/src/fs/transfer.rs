@@ -63,6 +63,8 @@ pub struct Transfer {
     pub known_len: u64,
     /// Whether the service has yet to hear of a write through a window.
     pub overwritten: Cell<bool>,
+    /// How many more messages may carry its bytes, before it asks for capabilities.
+    pub messages: u8,
     /// The oldest comes first.
     windows: Vec<Window>,
     lease: Option<Lease>,
@@ -77,7 +79,16 @@ impl Transfer {
         known_len: u64,
     ) -> Self {
         let (overwritten, windows) = (Cell::new(false), Vec::new());
-        Self { connection, handle, opening, known_len, overwritten, windows, lease: None }
+        Self {
+            connection,
+            handle,
+            opening,
+            known_len,
+            overwritten,
+            messages: 0,
+            windows,
+            lease: None,
+        }
     }
 
     /// Reads until `buffer` is full or the file ends. After some bytes, an error waits for the
@@ -88,6 +99,22 @@ impl Transfer {
             return Err(Error::NotReadable);
         }
         let mut done = 0;
+        while self.messages > 0 && done < buffer.len() {
+            let (offset, rest) = (offset + done as u64, &mut buffer[done..]);
+            if !self.spend_message(rest.len().min(self.known_len.saturating_sub(offset) as usize)) {
+                break;
+            }
+            let (bytes, len) = self.connection.files.read(
+                self.handle,
+                offset,
+                rest.len().min(MAX_WRITE_BYTES) as u32,
+            )?;
+            rest.get_mut(..bytes.len()).ok_or(Error::InvalidData)?.copy_from_slice(&bytes);
+            (done, self.known_len) = (done + bytes.len(), len);
+            if offset + bytes.len() as u64 >= len {
+                return Ok(done);
+            }
+        }
         while done < buffer.len() {
             match self.read_some(offset + done as u64, &mut buffer[done..]) {
                 Ok(count @ 1..) => done += count,
@@ -96,6 +123,13 @@ impl Transfer {
             }
         }
         Ok(done)
+    }
+
+    /// Whether the next of `len` bytes go by message. They do if the messages left hold them all.
+    fn spend_message(&mut self, len: usize) -> bool {
+        let fits = self.messages > 0 && len <= usize::from(self.messages) * MAX_WRITE_BYTES;
+        self.messages = if fits { self.messages - 1 } else { 0 };
+        fits
     }
 
     #[inline]
@@ -182,7 +216,11 @@ impl Transfer {
     #[inline(never)]
     fn write_afresh(&mut self, at: At, bytes: &[u8]) -> Result<Range<u64>> {
         let len = u32::try_from(bytes.len()).unwrap_or(u32::MAX);
-        let written = match self.connection.files.for_writing(self.handle, at, len)? {
+        let target = match self.spend_message(bytes.len()) {
+            true => None,
+            false => self.connection.files.for_writing(self.handle, at, len)?,
+        };
+        let written = match target {
             Some((Target::Window { range, offset }, memory)) => {
                 self.keep(Window { range, memory, writable: true });
                 self.write_through_window(offset, bytes)?

@@ -20,6 +20,7 @@ mod extents;
 mod format;
 #[cfg(feature = "host")]
 pub mod host;
+pub mod locks;
 mod node;
 mod storage;
 mod store;

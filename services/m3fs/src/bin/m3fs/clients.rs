@@ -11,9 +11,11 @@ use skerry::cap::{Grant, MemCap};
 use skerry::fs::Access;
 use skerry::fs::protocol::{Handle, LoanId, MAX_OPEN_FILES, Opening};
 use skerry::prelude::*;
+use skerry_m3fs::locks::Locks;
 use skerry_m3fs::{InodeId, Volume, ensure_heap};
 
 use crate::data::{Lease, Window};
+use crate::locking::{OpeningId, Owner};
 use crate::medium::Medium;
 
 /// The most sessions, open files and windows that one program of the system description has,
@@ -72,6 +74,7 @@ pub struct Scope {
 /// How a file is open. Sessions that share the file have clones.
 #[derive(Clone)]
 pub struct Description {
+    pub id: OpeningId,
     pub inode: InodeId,
     pub opening: Opening,
     /// The bytes that stand for the whole file, if they were lent.
@@ -91,6 +94,10 @@ pub struct Open {
 }
 
 impl Holding {
+    pub fn shares_account(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0.0, &other.0.0)
+    }
+
     /// Another on the same account.
     pub fn another(&self) -> Result<Self> {
         self.0.charge()
@@ -155,6 +162,8 @@ pub struct Service {
     pub volume: Volume<Medium>,
     pub clients: Clients,
     pub leases: HashMap<InodeId, Lease, FixedState>,
+    pub locks: HashMap<InodeId, Locks<Owner>, FixedState>,
+    pub last_opening: OpeningId,
     accounts: Vec<(Option<Badge>, Account)>,
     /// What tells this file system from others.
     pub device: u64,
@@ -162,8 +171,16 @@ pub struct Service {
 
 impl Service {
     pub fn new(volume: Volume<Medium>) -> Self {
-        let (clients, leases, accounts) = Default::default();
-        Self { volume, clients, leases, accounts, device: skerry::process::id().0 }
+        let (clients, leases, locks, accounts) = Default::default();
+        Self {
+            volume,
+            clients,
+            leases,
+            locks,
+            last_opening: OpeningId(0),
+            accounts,
+            device: skerry::process::id().0,
+        }
     }
 
     /// The scope of one who connects by name.
@@ -225,10 +242,13 @@ impl Service {
 
     /// Revokes a handle's capabilities, and only then lets go of its inode.
     pub fn close(&mut self, file: FileId, overwritten: bool) -> Result<()> {
-        let inode = self.clients.open(file)?.file.inode;
+        let Description { inode, id, .. } = self.clients.open(file)?.file;
         let settled =
             self.end_own_lease(file).and_then(|()| self.note_overwrite(file, overwritten));
         self.clients.get(file.0)?.opens[usize::from(file.1.0)] = None;
+        if !self.locks.is_empty() {
+            self.end_locks(file, inode, id);
+        }
         self.volume.unpin(inode).and(settled)
     }
 

@@ -12,11 +12,15 @@ use skerry::abi::PAGE_SIZE;
 use skerry::cap::{Grant, MemCap, Rights};
 use skerry::fs::Access;
 use skerry::fs::protocol::{At, Changes, MAX_WRITE_BYTES, Stat, Target, WINDOWS};
+use skerry::io::Bytes;
 use skerry::prelude::*;
 use skerry_m3fs::{Address, InodeId, Piece, Reservation, Storage, Volume};
 
 use crate::clients::{ClientId, Description, FileId, Holding, Open, Service};
 use crate::medium::Medium;
+
+/// How much of a hole gets memory when a part of it is mapped for writing.
+const MAPPED_AHEAD_BYTES: u64 = 256 << 10;
 
 /// A capability to bytes of a file. Dropping it revokes that.
 pub struct Window {
@@ -242,12 +246,20 @@ impl Service {
         &mut self,
         file: FileId,
         offset: u64,
+        access: Access,
     ) -> Result<Option<(Range<u64>, MemCap)>> {
         let &Description { inode, ref part, .. } = self.clients.open(file)?.file.readable()?;
         if part.is_some() || self.volume.storage().is_persistent() {
             return Ok(None);
         }
         self.observe(inode)?;
+        let mut rights = Rights::READ | Rights::EXECUTE;
+        if access == Access::ReadWrite {
+            self.clients.open(file)?.file.writable()?;
+            self.revoke_borrowed(inode)?;
+            self.volume.locate_for_writing(inode, offset, MAPPED_AHEAD_BYTES)?;
+            rights |= Rights::WRITE;
+        }
         if !self.volume.is_tail_clean(inode)? {
             self.revoke_borrowed(inode)?;
             self.volume.clean_tail(inode)?;
@@ -259,9 +271,9 @@ impl Service {
         let (open, pages) =
             (self.clients.open(file)?, range.start..range.end.next_multiple_of(PAGE_SIZE));
         open.mappings.try_reserve(1).map_err(|_| skerry::abi::Error::OutOfMemory)?;
-        let access = Rights::READ | Rights::EXECUTE;
+
         let (window, memory) =
-            open.grant(self.volume.storage(), (range.start, address), pages, access)?;
+            open.grant(self.volume.storage(), (range.start, address), pages, rights)?;
         open.mappings.push(window);
         Ok(Some((range, memory)))
     }
@@ -346,6 +358,19 @@ impl Service {
         let grant = Some(memory.grant());
         self.leases.insert(inode, Lease { holder, grant, reservation, ledger, position });
         Ok(Some((Target::Lease(range), memory)))
+    }
+
+    /// Reads bytes for a message. It returns the length that the client can reach too.
+    pub fn read(&mut self, file: FileId, offset: u64, most: usize) -> Result<(Bytes, u64)> {
+        let description = self.clients.open(file)?.file.readable()?;
+        let (inode, start) = (description.inode, description.offset(offset));
+        let len = self.file_stat(file)?.len;
+        let mut bytes =
+            vec![0; len.saturating_sub(offset).min(most.min(MAX_WRITE_BYTES) as u64) as usize];
+        if let Some(start) = start {
+            self.volume.read_at(inode, start, &mut bytes)?;
+        }
+        Ok((bytes.into(), len))
     }
 
     /// Writes bytes that came in a message.

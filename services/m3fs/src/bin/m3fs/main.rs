@@ -5,6 +5,7 @@
 //! | `session` | the protocol's methods |
 //! | `clients` | what each session may reach and has open, and taking that back |
 //! | `data` | windows and leases: the capabilities to file contents |
+//! | `locking` | who owns each advisory lock |
 //! | `medium` | DRAM and NVM as storage |
 //! | `archive` | the files that the system boots with |
 
@@ -15,6 +16,7 @@ extern crate alloc;
 mod archive;
 mod clients;
 mod data;
+mod locking;
 mod medium;
 mod session;
 

@@ -8,8 +8,8 @@ use skerry::cap::MemCap;
 use skerry::fs::protocol::{
     At, Changes, Files, FilesClient, Handle, Listed, Listing, LoanId, Opening, Stat, Target,
 };
-use skerry::fs::{Access, FileType, Usage};
-use skerry::io::SeekFrom;
+use skerry::fs::{Access, FileType, Lock, Usage};
+use skerry::io::{Bytes, SeekFrom};
 use skerry::prelude::*;
 use skerry::{MAX_MESSAGE_BYTES, server};
 use skerry_m3fs::{InodeId, New};
@@ -204,18 +204,30 @@ impl Files for Session {
         service.change(self.id, inode, changes)
     }
 
+    fn change_link(&mut self, path: &str, changes: Changes) -> Result<()> {
+        let (mut service, root) = self.directory(Access::ReadOnly)?;
+        let (inode, _) = service.volume.lookup(root, path)?;
+        service.change(self.id, inode, changes)
+    }
+
     fn usage(&mut self) -> Result<Usage> {
         Ok(self.directory(Access::ReadOnly)?.0.volume.usage())
     }
 
     fn open(&mut self, path: &str, opening: Opening) -> Result<(Handle, u64)> {
-        let mut len = 0;
+        self.open_described(path, opening).map(|(handle, stat)| (handle, stat.len))
+    }
+
+    #[inline]
+    fn open_described(&mut self, path: &str, opening: Opening) -> Result<(Handle, Stat)> {
+        let mut stat = None;
         let handle = self.service().attach(self.id, |service| {
             let inode = find_file(service, self.id, path, opening)?;
-            len = service.stat(inode)?.len;
-            Ok(Description { inode, opening, part: None, position: None })
+            stat = Some(service.stat(inode)?);
+            service.last_opening.0 += 1;
+            Ok(Description { id: service.last_opening, inode, opening, part: None, position: None })
         })?;
-        Ok((handle, len))
+        Ok((handle, stat.ok_or(Error::Corrupt)?))
     }
 
     fn close(&mut self, handle: Handle, overwritten: bool) -> Result<()> {
@@ -271,8 +283,21 @@ impl Files for Session {
         self.service().for_writing(self.file(handle), at, len)
     }
 
-    fn for_mapping(&mut self, handle: Handle, offset: u64) -> Result<Option<(Range<u64>, MemCap)>> {
-        self.service().for_mapping(self.file(handle), offset)
+    fn for_mapping(
+        &mut self,
+        handle: Handle,
+        offset: u64,
+        access: Access,
+    ) -> Result<Option<(Range<u64>, MemCap)>> {
+        self.service().for_mapping(self.file(handle), offset, access)
+    }
+
+    fn read(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(Bytes, u64)> {
+        self.service().read(self.file(handle), offset, len as usize)
+    }
+
+    fn lock(&mut self, handle: Handle, lock: Lock, only_test: bool) -> Result<Option<Lock>> {
+        self.service().lock(self.file(handle), lock, only_test)
     }
 
     fn write(&mut self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>> {

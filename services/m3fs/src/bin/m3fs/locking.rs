@@ -1,0 +1,94 @@
+//! Who owns each advisory lock, and when it ends.
+
+use alloc::rc::Rc;
+
+use skerry::fs::{Lock, LockKind, LockOwner};
+use skerry::prelude::*;
+use skerry_m3fs::locks::Held;
+use skerry_m3fs::{InodeId, ensure_heap};
+
+use crate::clients::{FileId, Holding, Service};
+
+/// The most locks on one file.
+const MAX_LOCKS: usize = 4096;
+
+/// Stands for one open file, however many share it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct OpeningId(pub u64);
+
+#[derive(Clone)]
+pub struct Owner {
+    named: LockOwner,
+    opening: OpeningId,
+    through: FileId,
+    /// A process is the same only within one account, so nobody can pass for another's.
+    holding: Rc<Holding>,
+}
+
+impl Owner {
+    fn is(&self, other: &Self) -> bool {
+        self.named == other.named
+            && match self.named {
+                LockOwner::Process(_) => self.holding.shares_account(&other.holding),
+                LockOwner::OpenFile | LockOwner::Flock => self.opening == other.opening,
+            }
+    }
+
+    fn is_rival(&self, other: &Self) -> bool {
+        (self.named == LockOwner::Flock) == (other.named == LockOwner::Flock) && !self.is(other)
+    }
+}
+
+impl Service {
+    pub fn lock(&mut self, file: FileId, lock: Lock, only_test: bool) -> Result<Option<Lock>> {
+        let open = self.clients.open(file)?;
+        let (inode, opening, exclusive) =
+            (open.file.inode, open.file.opening, lock.kind == LockKind::Exclusive);
+        let is_checked = !only_test && lock.owner != LockOwner::Flock;
+        match lock.kind {
+            _ if open.file.part.is_some() => return Err(Error::PermissionDenied),
+            _ if lock.range.is_empty() => return Err(Error::InvalidInput),
+            LockKind::Shared if is_checked && !opening.read => return Err(Error::NotReadable),
+            LockKind::Exclusive if is_checked && !opening.write => return Err(Error::NotWritable),
+            _ => {}
+        }
+        let holding = Rc::new(open.holding.another()?);
+        let owner = Owner { named: lock.owner, opening: open.file.id, through: file, holding };
+        let wanted = Held { owner: owner.clone(), range: lock.range, exclusive };
+
+        self.locks.try_reserve(1).map_err(|_| skerry::abi::Error::OutOfMemory)?;
+        let locks = self.locks.entry(inode).or_default();
+        let conflict = locks.conflict(&wanted, |other| owner.is_rival(other));
+        let conflict = conflict.filter(|_| lock.kind != LockKind::Unlocked).map(|held| Lock {
+            kind: if held.exclusive { LockKind::Exclusive } else { LockKind::Shared },
+            range: held.range.clone(),
+            owner: held.owner.named,
+        });
+        if conflict.is_none() && !only_test {
+            let frees_all = lock.kind == LockKind::Unlocked && wanted.range.end == u64::MAX;
+            if locks.count() >= MAX_LOCKS && !frees_all {
+                return Err(Error::other(format_args!("a file has at most {MAX_LOCKS} locks")));
+            }
+            ensure_heap(3 * (locks.count() + 2) * size_of::<Held<Owner>>())?;
+            match lock.kind {
+                LockKind::Unlocked => locks.clear(&wanted.range, |other| owner.is(other)),
+                _ => locks.set(wanted, |other| owner.is(other)),
+            }
+        }
+        Ok(conflict)
+    }
+
+    /// Ends the locks that go with a handle that has just been closed.
+    #[cold]
+    pub fn end_locks(&mut self, file: FileId, inode: InodeId, opening: OpeningId) {
+        let Some(locks) = self.locks.get_mut(&inode) else { return };
+        let is_shared = self.clients.opens_of(inode).any(|open| open.file.id == opening);
+        locks.clear(&(0..u64::MAX), |owner| match owner.named {
+            LockOwner::Process(_) => owner.through == file,
+            LockOwner::OpenFile | LockOwner::Flock => owner.opening == opening && !is_shared,
+        });
+        if locks.count() == 0 {
+            self.locks.remove(&inode);
+        }
+    }
+}
