@@ -3,7 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use elf::abi::{EI_NIDENT, EM_X86_64, ET_EXEC, PF_W, PF_X, PT_LOAD};
+use elf::abi::{EI_NIDENT, ELFMAGIC, EM_X86_64, ET_EXEC, PF_W, PF_X, PT_LOAD};
 use elf::endian::LittleEndian;
 use elf::file::{Class, FileHeader, parse_ident};
 use elf::segment::{ProgramHeader, SegmentTable};
@@ -57,6 +57,15 @@ fn fill(image: &mut dyn Image, mut offset: u64, buffer: &mut [u8]) -> Result<usi
         }
     }
     Ok(filled)
+}
+
+/// Whether a file is in ELF, but not linked as Skerry's programs are.
+pub fn is_foreign(image: &mut dyn Image) -> Result<bool> {
+    let mut start = [0; ELF64_HEADER_BYTES];
+    fill(image, 0, &mut start)?;
+    let header = parse_ident::<LittleEndian>(&start[..EI_NIDENT])
+        .and_then(|ident| FileHeader::parse_tail(ident, &start[EI_NIDENT..]));
+    Ok(start.starts_with(&ELFMAGIC) && !header.is_ok_and(|it| layout::IMAGE.contains(it.e_entry)))
 }
 
 /// Pages of the file that a VPE maps as they are.

@@ -6,8 +6,8 @@ mod image;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-pub use image::Image;
 use image::Plan;
+pub use image::{Image, is_foreign};
 
 use crate::abi::object::{Kind, Limits, Narrowing};
 use crate::abi::syscall::{Form, Reply, Syscall};

@@ -6,14 +6,14 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
-use super::{Child, ExitStatus, Launch, Packed, Stdio, spawner};
+use super::{Child, ExitStatus, LINUX, LINUX_IMAGE, Launch, Packed, Stdio, spawner};
 use crate::abi::GroupId;
 use crate::abi::object::Limits;
 use crate::cap::{Capability, Session};
 use crate::fs::File;
 use crate::io::{self, Channel, Read};
 use crate::runtime::Invocation;
-use crate::{Error, Result, env};
+use crate::{Error, Result, env, loader};
 
 /// A process to start. Unless told otherwise it runs in this group, with this program's
 /// variables, directory and standard streams.
@@ -132,9 +132,11 @@ impl Command {
         self
     }
 
-    fn open_program(&self) -> Result<File> {
+    /// The program's file, and its path.
+    fn open_program(&self) -> Result<(File, String)> {
+        let open = |path: String| Ok((File::open(&path)?, path));
         if self.program.contains('/') {
-            return File::open(&self.program);
+            return open(self.program.clone());
         }
         let path = self.invocation.variables.iter().find(|(name, _)| name == "PATH");
         let directories = path
@@ -142,7 +144,7 @@ impl Command {
             .split(':')
             .filter(|directory| !directory.is_empty());
         let mut attempts =
-            directories.map(|directory| File::open(&format!("{directory}/{}", self.program)));
+            directories.map(|directory| open(format!("{directory}/{}", self.program)));
         let absent = |error: &Error| {
             matches!(error, Error::NotFound | Error::NotADirectory | Error::IsADirectory)
         };
@@ -151,10 +153,28 @@ impl Command {
             .unwrap_or(Err(Error::NotFound))
     }
 
+    /// What to load and what to tell it. A Linux program is run by [`LINUX`].
+    fn prepare(&self) -> Result<(File, Packed)> {
+        let (mut program, path) = self.open_program()?;
+        program.start_with_messages(1)?;
+        if !loader::is_foreign(&mut program)? {
+            return Ok((program, Packed::new(&self.invocation)?));
+        }
+        let linux = File::open(LINUX).map_err(|error| match error {
+            Error::NotFound => Error::other(format_args!(
+                "not a Skerry program, and there is no {LINUX} to run it; boot with `--linux` or `--with linux`"
+            )),
+            error => error,
+        })?;
+        let mut invocation = self.invocation.clone();
+        invocation.args.insert(1, format!("{LINUX_IMAGE}{path}"));
+        Ok((linux, Packed::new(&invocation)?))
+    }
+
     /// Starts the process. The command keeps the streams that it was given until it is dropped,
     /// and a pipe ends only when every writer has let go.
     pub fn spawn(&self) -> Result<Child> {
-        let program = self.open_program()?;
+        let (program, invocation) = self.prepare()?;
         let export = |channel: Channel| {
             let inherited =
                 || self.bare.map_or_else(|| Stdio::standard(channel), |_| Stdio::null());
@@ -166,7 +186,7 @@ impl Command {
         let launch = Launch {
             image: program.share()?,
             stdio: [export(Channel::Input)?, export(Channel::Output)?, export(Channel::Error)?],
-            invocation: Packed::new(&self.invocation)?,
+            invocation,
             lent: share(&self.lent),
             bequeathed: share(&self.bequeathed),
             bare: self.bare,

@@ -5,6 +5,8 @@
 //! unless it is [bare](Command::bare).
 
 mod command;
+#[doc(hidden)]
+pub mod kin;
 mod protocol;
 mod worker;
 
@@ -53,9 +55,15 @@ pub fn id() -> VpeId {
 
 /// Kills a process that descends from the same program in the system description as this one.
 pub fn kill(id: VpeId) -> Result<()> {
+    spawner_of(id)?.kill(id)
+}
+
+/// The session with the spawner of the group that `id` runs in.
+#[doc(hidden)]
+pub fn spawner_of(id: VpeId) -> Result<Rc<SpawnerClient>> {
     let topology = system::topology();
     let group = topology.group_ids().find(|&group| topology.pes_of(group).any(|pe| pe == id.pe()));
-    spawner(group.ok_or(Error::NoSuchProcess)?)?.kill(id)
+    spawner(group.ok_or(Error::NoSuchProcess)?)
 }
 
 /// The session with the spawner of `group`, which is opened once.

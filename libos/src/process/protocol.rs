@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
+use super::kin::{Kin, KinClient};
 use super::{ExitStatus, VpeId};
 use crate::abi::object::Limits;
 use crate::abi::{layout, wire};
@@ -18,8 +19,13 @@ use crate::{Error, MAX_MESSAGE_BYTES, Result, protocol};
 const MAX_INVOCATION_BYTES: usize = 1 << 20;
 const _: () = assert!((MAX_INVOCATION_BYTES as u64) < layout::STARTUP.len);
 
+/// The program that runs Linux programs.
+pub const LINUX: &str = "/bin/linux";
+/// What it finds in its first argument, followed by the path of the program to run.
+pub const LINUX_IMAGE: &str = "--image=";
+
 #[protocol]
-pub trait Spawner {
+pub trait Spawner: Kin {
     fn spawn(&mut self, launch: &Launch) -> Result<(ProcessClient, VpeId)>;
     fn kill(&mut self, id: VpeId) -> Result<()>;
 }

@@ -7,6 +7,8 @@
 
 extern crate alloc;
 
+mod kin;
+
 use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
 use core::cell::{Cell, RefCell};
@@ -32,6 +34,7 @@ const MAX_WAITERS: usize = 64;
 struct Shared {
     system: System,
     running: RefCell<BTreeMap<VpeId, Running>>,
+    families: RefCell<kin::Families>,
 }
 
 struct Running {
@@ -53,20 +56,26 @@ fn main() -> Result<()> {
     let description: MemCap = env::granted(loader::DESCRIPTION)?;
     let mut encoded = vec![0; description.size()? as usize];
     description.read(0, &mut encoded)?;
-    let shared = Rc::new(Shared { system: wire::decode(&encoded)?, running: RefCell::default() });
+    let shared = Rc::new(Shared {
+        system: wire::decode(&encoded)?,
+        running: RefCell::default(),
+        families: RefCell::default(),
+    });
 
     let for_clients = shared.clone();
     server::listen("spawner", move |client| {
         SpawnerClient::serve(Parent {
             shared: for_clients.clone(),
             badge: client.badge.ok_or(Error::PermissionDenied)?,
+            enrolled: None,
         })
     })?;
     loop {
         if let Event::Exited(id, status) = server::wait(&[], None)? {
             // Its streams and memory go first, so that whoever waited finds them closed.
             let ended = shared.running.borrow_mut().remove(&id);
-            if let Some(fate) = ended.map(|running| running.fate) {
+            if let Some((fate, badge)) = ended.map(|running| (running.fate, running.badge)) {
+                shared.families.borrow_mut().remove(badge, id, status);
                 fate.status.set(Some(status));
                 fate.waiters.take().into_iter().for_each(|waiter| _ = waiter.send(Ok(status)));
             }
@@ -78,6 +87,8 @@ fn main() -> Result<()> {
 struct Parent {
     shared: Rc<Shared>,
     badge: Badge,
+    /// The process that the client says it is.
+    enrolled: Option<VpeId>,
 }
 
 fn duplicate(lent: &Session) -> Result<Session> {
@@ -86,7 +97,7 @@ fn duplicate(lent: &Session) -> Result<Session> {
 
 impl Spawner for Parent {
     fn spawn(&mut self, launch: &Launch) -> Result<(ProcessClient, VpeId)> {
-        let Self { shared, badge } = self;
+        let Self { shared, badge, .. } = self;
         let program = shared.system.programs.get(badge.index()).ok_or(Error::PermissionDenied)?;
         let (system, invocation) = (&shared.system, launch.invocation.unpack()?);
         let mut loader;
