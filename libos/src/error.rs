@@ -91,6 +91,13 @@ impl Error {
     /// A deadline passed.
     pub const TIMED_OUT: Self = Self::System(abi::Error::TimedOut);
 
+    /// Whether the other side of a session is gone: its service has ended or is not running, or
+    /// has revoked the session. Connecting again may help.
+    pub fn is_disconnected(&self) -> bool {
+        use abi::Error::{NoInstance, PeerGone, Revoked};
+        matches!(self, Self::System(Revoked | PeerGone | NoInstance))
+    }
+
     /// An error in words.
     pub fn other(message: impl fmt::Display) -> Self {
         Self::Other(message.to_string())

@@ -39,7 +39,10 @@ pub mod rpc;
 #[doc(hidden)]
 pub mod runtime;
 pub mod server;
+#[doc(hidden)]
+pub mod supervisor;
 pub mod system;
+pub mod test;
 pub mod time;
 pub mod wait;
 
@@ -74,6 +77,11 @@ pub use skerry_macros::main;
 /// goes through a [`MemCap`](cap::MemCap). A protocol may extend one other, whose client has to
 /// be in scope too.
 pub use skerry_macros::protocol;
+/// Marks a test that runs as a program: on the simulated machine under `cargo test`, and in the
+/// guest under `skerry test`. It returns what a [`main`] may. [`mod@test`] has an example.
+///
+/// On the host it runs under 20 schedules, or under `N` with `#[skerry::test(seeds = N)]`.
+pub use skerry_macros::test;
 #[doc(hidden)]
 pub use skerry_sys as sys;
 

@@ -6,11 +6,11 @@ use core::mem::take;
 
 use serde::{Deserialize, Serialize};
 
-use crate::abi::boot::Topology;
+use crate::abi::boot::{Topology, init_caps};
 use crate::abi::log::Level;
 use crate::abi::object::Kind;
-use crate::abi::system::Mount;
-use crate::abi::{GroupId, Selector, VpeId, wire};
+use crate::abi::system::{Mount, System};
+use crate::abi::{GroupId, NameId, PeId, Selector, VpeId, wire};
 use crate::cap::{Cap, Selectors};
 use crate::io::Wiring;
 use crate::process::{self, ExitCode};
@@ -33,6 +33,36 @@ pub struct Startup {
     pub grants: Vec<(String, Selector, Kind)>,
     /// No selector from this one on is in use.
     pub first_free: Selector,
+    /// The instances of services that init starts again when they fail.
+    pub restarted: Vec<(NameId, GroupId)>,
+    /// What a test binary runs in this VPE.
+    pub function: Option<sys::Function>,
+}
+
+impl Startup {
+    /// What a loader would have told the program that a kernel starts, had it had one.
+    pub fn of_first_program(
+        name: &str,
+        system: &System,
+        grants: &[(&str, Selector, Kind)],
+    ) -> Self {
+        let grants = grants.iter().map(|&(label, selector, kind)| (label.into(), selector, kind));
+        Self {
+            id: VpeId::new(PeId(1), 0),
+            group: GroupId(0),
+            topology: system.topology,
+            boot_unix_nanos: system.boot_unix_nanos,
+            names: system.names.clone(),
+            mounts: Vec::new(),
+            invocation: Invocation { args: [name.into()].into(), ..Invocation::default() },
+            stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
+            log: Level::Info,
+            grants: grants.collect(),
+            first_free: init_caps::FIRST_FREE,
+            restarted: Vec::new(),
+            function: None,
+        }
+    }
 }
 
 /// What a parent tells a child.
@@ -77,6 +107,11 @@ pub fn run<T: Termination>(main: fn() -> T) -> ! {
 /// For init, which has no loader to write its start-up block.
 pub fn run_with<T: Termination>(startup: Startup, main: impl FnOnce() -> T) -> ! {
     adopt(startup);
+    finish(main)
+}
+
+/// Runs `main` in a program that has started, and exits.
+pub(crate) fn finish<T: Termination>(main: impl FnOnce() -> T) -> ! {
     process::exit(main().report())
 }
 

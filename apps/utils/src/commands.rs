@@ -6,7 +6,7 @@ use skerry_shell::manual::{Flag, Manual, Refusal};
 use skerry_shell::state::Status;
 
 use crate::invocation::Invocation;
-use crate::{demo, files, help, inspect, system, text};
+use crate::{demo, files, help, inspect, service, system, text};
 
 /// An error ends the command. One that concerns a single operand goes to [`Invocation::report`].
 type Run = fn(&mut Invocation) -> Result<()>;
@@ -31,6 +31,7 @@ pub const SKERRY: &[Utility] = &[
     utility(inspect::caps, "caps [PROGRAM]", "Draw the capability tree, or the part that a program holds", &[]),
     utility(inspect::ps, "ps", "List the VPEs, and whom they wait on", &[]),
     utility(inspect::kernels, "kernels", "Show each kernel's PEs, memory, capabilities and messages", &[]),
+    utility(service::run, "service [ACTION] [NAME]", "List the system's programs, or start, stop, restart or kill one", &[]),
     utility(system::poweroff, "poweroff [STATUS]", "Stop every kernel and power off", &[]),
 ];
 

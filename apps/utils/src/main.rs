@@ -10,6 +10,7 @@ mod files;
 mod help;
 mod inspect;
 mod invocation;
+mod service;
 mod system;
 mod table;
 mod text;

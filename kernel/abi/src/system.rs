@@ -23,6 +23,19 @@ pub struct System {
     pub programs: Vec<Program>,
 }
 
+impl System {
+    /// The instances of services that init starts again when they fail.
+    pub fn restarted(&self) -> impl Iterator<Item = (NameId, GroupId)> {
+        let restarted = self.programs.iter().filter(|program| program.restart != Restart::Never);
+        restarted.flat_map(|Program { serves, groups, .. }| {
+            serves.iter().flat_map(|&name| groups.iter().map(move |&group| (name, group)))
+        })
+    }
+}
+
+/// The service that init itself serves, if some program uses it.
+pub const INIT_SERVICE: &str = "init";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     pub name: String,
@@ -51,6 +64,17 @@ pub struct Program {
     pub log: Level,
     /// Whether the system powers off when it ends, with its exit status.
     pub main: bool,
+    pub restart: Restart,
+}
+
+/// When init starts a program again that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Restart {
+    Never,
+    /// Unless it exited with status 0.
+    OnFailure,
+    Always,
 }
 
 /// A file service at an absolute path.
@@ -82,6 +106,8 @@ pub enum Privilege {
     Archive,
     /// Create VPEs in its group, and grant them what any program was granted. For the spawner.
     Spawn,
+    /// Start parts of itself as programs in any group, under service names of their own.
+    Test,
     /// Read which ports each program may listen on. For the network service.
     Ports,
 }

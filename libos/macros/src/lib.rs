@@ -2,6 +2,7 @@
 
 mod method;
 mod protocol;
+mod test;
 
 use proc_macro::TokenStream;
 use quote::quote;
@@ -20,10 +21,26 @@ pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let function = parse_macro_input!(item as ItemFn);
     let name = &function.sig.ident;
     quote! {
+        #[cfg(not(test))]
         ::skerry::sys::entry!(|| {
             #function
             ::skerry::runtime::run(#name)
         });
+
+        // A test starts it by name.
+        #[cfg(test)]
+        #[allow(dead_code)]
+        #function
+        #[cfg(all(test, guest))]
+        ::skerry::sys::entry!(::skerry::test::runner::in_guest);
+        #[cfg(all(test, guest))]
+        ::skerry::sys::register_test!(::core::option::Option::None);
     }
     .into()
+}
+
+#[proc_macro_attribute]
+pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let function = parse_macro_input!(item as ItemFn);
+    test::expand(arguments.into(), function).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -4,10 +4,13 @@ use alloc::format;
 use alloc::string::String;
 
 use super::{Cap, Capability, Rights, capability};
-use crate::abi::object::Narrowing;
+use crate::abi::object::{Narrowing, Object};
 use crate::abi::{GroupId, Time};
-use crate::time::{Duration, Instant};
-use crate::{Error, Result, env, rpc};
+use crate::time::{self, Duration, Instant};
+use crate::{Error, Result, context, env, rpc};
+
+const RESTART_PATIENCE: Duration = Duration::from_secs(5);
+const RESTART_POLL: Duration = Duration::from_millis(10);
 
 /// The right to connect to a service, or to be it.
 #[derive(Debug)]
@@ -30,8 +33,32 @@ impl Name {
 
     /// Opens a session with the instance in `group`. Without one, that is the instance in this
     /// program's group, else a remote one.
+    ///
+    /// If the service is down and its policy is to restart, this waits for it for up to 5 s.
     pub fn connect(&self, group: Option<GroupId>) -> Result<Session> {
-        rpc::connect(&self.cap, group)
+        match rpc::connect(&self.cap, group) {
+            Err(error) if error.is_disconnected() => self.await_restart(group, error),
+            result => result,
+        }
+    }
+
+    #[cold]
+    fn await_restart(&self, group: Option<GroupId>, mut error: Error) -> Result<Session> {
+        let Object::Name { names, .. } = self.cap.describe()?.object else { return Err(error) };
+        let is_restarted = context::startup(|startup| {
+            startup.restarted.iter().any(|&(name, place)| {
+                names.contains(name.0.into()) && group.is_none_or(|group| group == place)
+            })
+        });
+        let deadline = Instant::now() + RESTART_PATIENCE;
+        while is_restarted && error.is_disconnected() && Instant::now() < deadline {
+            time::sleep(RESTART_POLL);
+            match rpc::connect(&self.cap, group) {
+                Ok(session) => return Ok(session),
+                Err(next) => error = next,
+            }
+        }
+        Err(error)
     }
 }
 

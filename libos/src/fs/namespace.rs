@@ -5,13 +5,13 @@ use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::cell::OnceCell;
+use core::cell::RefCell;
 
 use super::connection::Connection;
 use super::path::{self, Follow};
 use super::protocol::{Changes, FilesClient, Listed, MAX_PATH_BYTES, Stat};
 use super::{FileType, Metadata};
-use crate::cap::Session;
+use crate::cap::{Capability, Session};
 use crate::time::SystemTime;
 use crate::{Error, Result, context, env};
 
@@ -29,22 +29,30 @@ struct Mount {
     /// A settled path.
     path: String,
     source: Source,
-    connection: OnceCell<Rc<Connection>>,
+    connection: RefCell<Option<Rc<Connection>>>,
 }
 
 impl Mount {
     #[inline]
-    fn connection(&self) -> Result<&Rc<Connection>> {
-        self.connection.get().map_or_else(|| self.connect(), Ok)
+    fn connection(&self) -> Result<Rc<Connection>> {
+        let known = self.connection.borrow().clone();
+        known.map_or_else(|| self.connect(), Ok)
     }
 
     #[cold]
-    fn connect(&self) -> Result<&Rc<Connection>> {
+    fn connect(&self) -> Result<Rc<Connection>> {
         let connection = match &self.source {
             Source::Service(name) => Connection::new(FilesClient::connect(name)?),
             Source::Shared(shared) => Connection::join(shared)?.0,
         };
-        Ok(self.connection.get_or_init(|| connection))
+        self.connection.replace(Some(connection.clone()));
+        Ok(connection)
+    }
+
+    /// Forgets its connection if that has ended, and returns whether it had.
+    fn forget_if_ended(&self) -> bool {
+        let has_ended = |it: &mut Rc<Connection>| it.files.session().as_cap().describe().is_err();
+        self.connection.borrow_mut().take_if(has_ended).is_some()
     }
 }
 
@@ -72,7 +80,7 @@ pub fn mount_label(path: &str) -> String {
 impl Namespace {
     /// One that has only this, at its root.
     pub fn of(source: Source) -> Self {
-        let root = Mount { path: String::new(), source, connection: OnceCell::new() };
+        let root = Mount { path: String::new(), source, connection: RefCell::default() };
         Self { mounts: alloc::vec![root], is_programs: false }
     }
 
@@ -93,7 +101,7 @@ impl Namespace {
                 };
                 let path = mount.path.trim_end_matches('/').to_owned();
                 let position = mounts.iter().take_while(|it| it.path.len() > path.len()).count();
-                mounts.insert(position, Mount { path, source, connection: OnceCell::new() });
+                mounts.insert(position, Mount { path, source, connection: RefCell::default() });
             }
         });
         Self { mounts, is_programs: true }
@@ -106,7 +114,7 @@ impl Namespace {
 
     /// The mount that an absolute, plain path lies in, and the path within that.
     #[inline]
-    fn find<'a>(&self, path: &'a str) -> Result<(&Rc<Connection>, &'a str)> {
+    fn find<'a>(&self, path: &'a str) -> Result<(Rc<Connection>, &'a str)> {
         for mount in &self.mounts {
             match below(path, &mount.path) {
                 Some(rest) if rest.len() > MAX_PATH_BYTES => return Err(Error::NameTooLong),
@@ -115,6 +123,39 @@ impl Namespace {
             }
         }
         Err(Error::NotFound)
+    }
+
+    /// Makes `requests`, and again if they found that their service had been restarted. One that
+    /// the service may have carried out before it ended is not repeated.
+    #[inline(always)]
+    fn reconnecting<T>(&self, requests: impl Fn() -> Result<T>) -> Result<T> {
+        context::with(|context| context.calls.lost.set(false));
+        let mut may_repeat = true;
+        loop {
+            match requests() {
+                Err(error) if error.is_disconnected() && self.recover() && may_repeat => {}
+                result => return result,
+            }
+            may_repeat = false;
+        }
+    }
+
+    #[cold]
+    fn recover(&self) -> bool {
+        let ended = self.mounts.iter().filter(|mount| mount.forget_if_ended()).count();
+        ended > 0 && !context::with(|context| context.calls.lost.get())
+    }
+
+    /// Makes a request to the service that has a settled path.
+    #[inline(always)]
+    fn ask<T>(
+        &self,
+        path: &str,
+        request: impl Fn(&Rc<Connection>, &str) -> Result<T>,
+    ) -> Result<T> {
+        self.reconnecting(|| {
+            self.find(path).and_then(|(connection, rest)| request(&connection, rest))
+        })
     }
 
     /// The mounts below a settled directory, by their paths from there.
@@ -141,7 +182,7 @@ impl Namespace {
             return Err(Error::NotFound);
         }
         path::settle(&self.start(), path, follow, &|path| {
-            let link = self.find(path).and_then(|(connection, rest)| {
+            let link = self.ask(path, |connection, rest| {
                 let link = connection.files.first_link(rest)?;
                 Ok(link.map(|(end, target)| (path.len() - rest.len() + usize::from(end), target)))
             });
@@ -176,7 +217,7 @@ impl Namespace {
         loop {
             let is_guess = guess.is_some();
             let path = guess.take().map_or_else(|| self.settle(path, follow).map(Cow::from), Ok)?;
-            match self.find(&path).and_then(|(connection, rest)| request(connection, rest)) {
+            match self.ask(&path, &request) {
                 Err(Error::SymlinkLoop) if is_guess => {}
                 result => return result,
             }
@@ -190,11 +231,12 @@ impl Namespace {
         request: fn(&FilesClient, &str, &str) -> Result<()>,
     ) -> Result<()> {
         let attempt = |first: &str, second: &str| {
-            let ((connection, first), (other, second)) = (self.find(first)?, self.find(second)?);
-            if !Rc::ptr_eq(connection, other) {
-                return Err(Error::CrossesDevices);
-            }
-            request(&connection.files, first, second)
+            self.ask(first, |connection, first| match self.find(second)? {
+                (other, second) if Rc::ptr_eq(connection, &other) => {
+                    request(&connection.files, first, second)
+                }
+                _ => Err(Error::CrossesDevices),
+            })
         };
         if let [Some(first), Some(second)] = paths.map(|path| self.guess(path)) {
             match attempt(&first, &second) {
@@ -249,20 +291,19 @@ impl Namespace {
     /// Every name in a directory, those that lead to mounts included.
     pub fn list(&self, path: &str) -> Result<Vec<Listed>> {
         let list = |settled: &str| {
-            let mut entries = Vec::new();
-            let listed = self.find(settled).and_then(|(connection, rest)| {
-                let mut next = Some(0);
+            let listed = self.ask(settled, |connection, rest| {
+                let (mut entries, mut next) = (Vec::new(), Some(0));
                 while let Some(position) = next {
                     let listing = connection.files.list(rest, position)?;
                     entries.extend(listing.entries);
                     next = listing.next;
                 }
-                Ok(())
+                Ok(entries)
             });
-            match listed {
-                Err(Error::NotFound) if self.mounts_below(settled).next().is_some() => {}
+            let mut entries = match listed {
+                Err(Error::NotFound) if self.mounts_below(settled).next().is_some() => Vec::new(),
                 listed => listed?,
-            }
+            };
             for mount in self.mounts_below(settled) {
                 let name = mount.split('/').next().unwrap_or(mount);
                 entries.retain(|entry| entry.name != name);

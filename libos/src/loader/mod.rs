@@ -6,8 +6,8 @@ mod image;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use image::Plan;
 pub use image::{Image, is_foreign};
+use image::{Plan, Segment};
 
 use crate::abi::object::{Kind, Limits, Narrowing};
 use crate::abi::syscall::{Form, Reply, Syscall};
@@ -19,7 +19,7 @@ use crate::cap::{Cap, Capability, MemCap, Name, Selectors, SendCap, Session};
 use crate::io::{Channel, Wiring};
 pub use crate::runtime::Invocation;
 use crate::runtime::Startup;
-use crate::{Error, Result, env, fs, server, sys, system};
+use crate::{Error, Result, context, env, fs, server, sys, system};
 
 /// The label of the right to create VPEs.
 pub const QUOTA: &str = "quota";
@@ -74,6 +74,7 @@ impl Loader {
         loader.startup.names = system.names.clone();
         loader.startup.mounts = program.mounts.clone();
         loader.startup.log = program.log;
+        loader.startup.restarted = system.restarted().collect();
         Ok(loader)
     }
 
@@ -110,6 +111,28 @@ impl Loader {
             log: Default::default(),
             grants: Vec::new(),
             first_free: selectors.first_unused(),
+            restarted: Vec::new(),
+            function: None,
+        };
+        Ok(Self { vpe, selectors, startup })
+    }
+
+    /// Creates a VPE in `group` that runs a function of this program, and is granted nothing yet.
+    pub(crate) fn for_function(
+        function: sys::Function,
+        group: GroupId,
+        invocation: Invocation,
+    ) -> Result<Self> {
+        let name = ProgramName::new(invocation.args.first().map_or("", String::as_str));
+        let vpe = create(group, name, Limits::NONE)?;
+        let selectors = Selectors::starting_at(Selector(Selector::WAITABLE));
+        let startup = Startup {
+            id: vpe.id,
+            group,
+            invocation,
+            stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
+            function: Some(function),
+            ..context::startup(Startup::clone)
         };
         Ok(Self { vpe, selectors, startup })
     }
@@ -215,8 +238,23 @@ impl Loader {
     }
 
     /// Maps the program's text, copies its data, and starts it. `image` has to stay open.
-    pub fn start(mut self, image: &mut dyn Image) -> Result<Vpe> {
-        let plan = Plan::of(image)?;
+    pub fn start(self, image: &mut dyn Image) -> Result<Vpe> {
+        self.lay_out(Plan::of(image)?, |segment, memory, offset| {
+            segment.copy(image, memory, offset)
+        })
+    }
+
+    /// Starts it without a file, as the simulated machine's programs are threads.
+    pub(crate) fn start_thread(self) -> Result<Vpe> {
+        let entry = VirtAddr(layout::IMAGE.start);
+        self.lay_out(Plan { entry, shared: Vec::new(), copied: Vec::new() }, |_, _, _| Ok(()))
+    }
+
+    fn lay_out(
+        mut self,
+        plan: Plan,
+        mut copy: impl FnMut(&Segment, &MemCap, u64) -> Result<()>,
+    ) -> Result<Vpe> {
         for piece in &plan.shared {
             self.map(&piece.memory, piece.part, piece.address, piece.access)?;
         }
@@ -238,7 +276,7 @@ impl Loader {
 
         let mut offset = 0;
         for segment in &plan.copied {
-            segment.copy(image, &memory, offset)?;
+            copy(segment, &memory, offset)?;
             self.map(
                 &memory,
                 Span::new(offset, segment.pages.len),

@@ -21,7 +21,7 @@ pub use crate::abi::VpeId;
 pub use crate::abi::syscall::ExitStatus;
 use crate::abi::syscall::Syscall;
 use crate::abi::{self, GroupId};
-use crate::cap::Name;
+use crate::cap::{Capability, Name};
 pub use crate::io::Stdio;
 use crate::wait::Pending;
 use crate::{Error, Result, context, sys, system};
@@ -76,8 +76,13 @@ fn spawner(group: GroupId) -> Result<Rc<SpawnerClient>> {
             .find(|(other, _)| *other == group)
             .map(|(_, spawner)| spawner.clone())
     });
-    if let Some(spawner) = known {
-        return Ok(spawner);
+    match known {
+        Some(spawner) if spawner.session().as_cap().describe().is_ok() => return Ok(spawner),
+        // It has been restarted.
+        Some(_) => {
+            context::with(|it| it.spawners.borrow_mut().retain(|(other, _)| *other != group))
+        }
+        None => {}
     }
     let session = Name::granted("spawner")?.connect(Some(group)).map_err(|error| match error {
         Error::System(abi::Error::NoInstance) => {

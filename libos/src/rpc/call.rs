@@ -23,6 +23,9 @@ pub struct CallSlots {
     free: Cell<u8>,
     /// Calls that nobody waits for any more. Their slots are free once they have ended.
     abandoned: Cell<Sources>,
+    /// Set when a call was sent and its session ended before the reply, so that nobody knows
+    /// whether it took effect.
+    pub lost: Cell<bool>,
 }
 
 impl CallSlots {
@@ -30,6 +33,7 @@ impl CallSlots {
         Self {
             free: Cell::new(u8::MAX << (LISTEN_SLOT.index() + 1)),
             abandoned: Cell::new(Sources::NONE),
+            lost: Cell::new(false),
         }
     }
 
@@ -95,7 +99,13 @@ pub fn round_trip(cap: &Cap, request: &[u8], deadline: Time) -> Result<Port> {
     {
         recover(&mut port, slot, deadline, error)?;
     }
-    if port.header().arrival == Arrival::Reply { Ok(port) } else { Err(Error::REVOKED) }
+    if port.header().arrival == Arrival::Reply { Ok(port) } else { Err(lost()) }
+}
+
+#[cold]
+fn lost() -> Error {
+    context::with(|context| context.calls.lost.set(true));
+    Error::REVOKED
 }
 
 /// Goes on waiting if `error` only interrupted the call.

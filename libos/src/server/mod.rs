@@ -121,11 +121,17 @@ pub fn listen<C: Into<Session>>(
     service: &str,
     mut open: impl FnMut(Client) -> Result<C> + 'static,
 ) -> Result<()> {
-    register(service, Box::new(move |client| open(client).map(C::into)))
+    register(service, &Name::granted(service)?, Box::new(move |client| open(client).map(C::into)))
 }
 
-fn register(service: &str, open: Box<dyn FnMut(Client) -> Result<Session>>) -> Result<()> {
-    let (name, gate) = (Name::granted(service)?, with(Server::gate)?);
+/// For init, which holds every name and is granted none.
+#[doc(hidden)]
+pub fn register(
+    service: &str,
+    name: &Name,
+    open: Box<dyn FnMut(Client) -> Result<Session>>,
+) -> Result<()> {
+    let gate = with(Server::gate)?;
     let (instance, _) = Cap::create(Kind::Service, |into| Syscall::Register {
         name: name.as_cap().selector(),
         gate,

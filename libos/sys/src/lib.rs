@@ -7,6 +7,7 @@
 #![cfg_attr(guest, no_std)]
 #![allow(unsafe_code)]
 
+mod function;
 #[cfg(guest)]
 pub mod guest;
 #[cfg(not(guest))]
@@ -15,6 +16,7 @@ mod port;
 
 use core::ops::Range;
 
+pub use function::Function;
 #[cfg(guest)]
 use guest as platform;
 #[cfg(not(guest))]

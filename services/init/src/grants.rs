@@ -2,12 +2,12 @@
 
 use skerry::abi::object::Narrowing;
 use skerry::abi::system::{Privilege, Program, System};
-use skerry::abi::{Badge, GroupId, NameId, PAGE_SIZE, Span, wire};
+use skerry::abi::{Badge, GroupId, MAX_NAMES, NameId, PAGE_SIZE, Span, wire};
 use skerry::cap::{Cap, MemCap, Name, Rights};
 use skerry::io::{Channel, ConsoleClient, Wiring};
 use skerry::loader::{self, Loader};
 use skerry::prelude::*;
-use skerry::{env, net, nvm, sys};
+use skerry::{env, net, nvm, sys, test};
 
 use crate::pci::Bus;
 
@@ -72,12 +72,19 @@ impl Grants {
                 Narrowing::rights(Rights::READ),
             )?;
         }
+        if program.grants.contains(&Privilege::Test) {
+            let used = system.names.len() as u64;
+            let spare = Narrowing::part(Span::new(used, MAX_NAMES as u64 - used), Rights::all());
+            loader.grant(test::NAMES, &env::granted::<Cap>(loader::NAMES)?, spare)?;
+            loader.grant(loader::QUOTA, &env::granted::<Cap>(loader::QUOTA)?, Narrowing::NONE)?;
+            loader.grant(test::IMAGE, &self.image(program)?, Narrowing::NONE)?;
+        }
         for region in &program.regions {
             let part = Narrowing::part(region.span, Rights::READ_WRITE | Rights::PASS);
             loader.grant(nvm::label(&region.name), &env::granted::<Cap>(NVM)?, part)?;
         }
         if let Some(device) = &program.device {
-            self.bus.take(device)?.grant(loader)?;
+            self.bus.take(device, badge)?.grant(loader)?;
         }
         if let Some(service) = program.console {
             connect_console(loader, service, badge)?;

@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use skerry::abi::boot::REGISTERS;
 use skerry::abi::object::Narrowing;
-use skerry::abi::{PAGE_SIZE, Span, system};
+use skerry::abi::{Badge, PAGE_SIZE, Span, system};
 use skerry::cap::{Cap, Interrupt, MemCap, PortCap, Rights};
 use skerry::device::{BARS, Device, Registers};
 use skerry::prelude::*;
@@ -34,7 +34,7 @@ pub struct Bus {
     interrupts: Cap,
     /// By function. They are kept for good, so that a device that is still busy after its driver
     /// has ended writes to nobody else's memory.
-    taken: Vec<(u64, Device)>,
+    taken: Vec<(u64, Badge, Device)>,
     free_bar_space: Range<u64>,
     free_ports: Range<u64>,
 }
@@ -49,8 +49,12 @@ impl Bus {
         Self { registers, ports, interrupts, taken: Vec::new(), free_bar_space, free_ports }
     }
 
-    /// Prepares the first function with the wanted ids that has not been taken.
-    pub fn take(&mut self, wanted: &system::Device) -> Result<&Device> {
+    /// Prepares the first function with the wanted ids that has not been taken. A `driver` that
+    /// is restarted gets the same one again, as it left it.
+    pub fn take(&mut self, wanted: &system::Device, driver: Badge) -> Result<&Device> {
+        if let Some(position) = self.taken.iter().position(|&(_, owner, _)| owner == driver) {
+            return Ok(&self.taken[position].2);
+        }
         let function = self.find(wanted)?;
         let config = self.cut(function * PAGE_SIZE, PAGE_SIZE)?;
         config.write_u16(COMMAND, 0)?;
@@ -60,14 +64,17 @@ impl Bus {
         let line = Narrowing::part(Span::new(self.taken.len() as u64, 1), Rights::all());
         let interrupt = Interrupt::from_cap(self.interrupts.derive(line)?)?;
         let dma = MemCap::allocate(wanted.dma_bytes).map_err(|error| error.about("DMA memory"))?;
-        Ok(&self.taken.push_mut((function, Device { config, bars, ports, interrupt, dma })).1)
+        Ok(&self
+            .taken
+            .push_mut((function, driver, Device { config, bars, ports, interrupt, dma }))
+            .2)
     }
 
     fn find(&self, &system::Device { vendor, device, .. }: &system::Device) -> Result<u64> {
         for function in 0..FUNCTIONS_ON_A_BUS {
             let mut ids = [0; 4];
             self.registers.read(function * PAGE_SIZE, &mut ids)?;
-            let is_free = self.taken.iter().all(|&(taken, _)| taken != function);
+            let is_free = self.taken.iter().all(|&(taken, ..)| taken != function);
             if is_free && ids == [vendor, device].map(u16::to_le_bytes).as_flattened() {
                 return Ok(function);
             }

@@ -28,6 +28,7 @@ mod setup;
 mod shell;
 mod state;
 mod streams;
+mod supervision;
 
 pub struct Scenario {
     path: &'static str,
@@ -51,6 +52,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         exhaustion::SCENARIOS,
         shell::SCENARIOS,
         streams::SCENARIOS,
+        supervision::SCENARIOS,
         interactive::SCENARIOS,
         crashes::SCENARIOS,
         endings::SCENARIOS,

@@ -4,6 +4,7 @@ pub mod heap;
 mod panic;
 #[doc(hidden)]
 pub mod probe;
+pub mod registry;
 pub mod upcall;
 
 use core::arch::{asm, global_asm};

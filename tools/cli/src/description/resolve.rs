@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use skerry_abi::system::{Mount, Program};
+use skerry_abi::system::{INIT_SERVICE, Mount, Program, Restart};
 use skerry_abi::{GroupId, MAX_NAMES, NameId, Note, Span};
 
 use super::mistake::Mistake;
@@ -23,8 +23,12 @@ pub struct Resolver<'a> {
 
 /// The names that programs serve, each once.
 pub fn services(entries: &[Entry]) -> Result<Vec<String>, Mistake> {
-    let mut services = Vec::new();
+    let mut used = entries.iter().flat_map(|entry| &entry.table.uses).map(Name::get_ref);
+    let mut services = Vec::from_iter(used.find(|name| *name == INIT_SERVICE).cloned());
     for name in entries.iter().flat_map(|entry| &entry.table.serves) {
+        if name.get_ref() == INIT_SERVICE {
+            return Err(Mistake::at(name, format!("only init itself serves `{INIT_SERVICE}`")));
+        }
         if !services.contains(name.get_ref()) {
             services.push(checked(name)?.to_owned());
         }
@@ -56,6 +60,7 @@ impl Resolver<'_> {
             console: table.console.as_ref().map(|name| self.service(name)).transpose()?,
             log: table.log,
             main: entry.is_main(),
+            restart: restart(entry)?,
         };
         let qemu_device = table.device.as_ref().map_or(Ok(None), |table| table.qemu_device())?;
         Ok(Planned { program, binary: binary.to_owned(), qemu_device })
@@ -127,6 +132,18 @@ impl Resolver<'_> {
             None => Err(Mistake::at(name, format!("no program serves `{name}`"))
                 .advise(suggest(name.get_ref(), self.services.iter().map(String::as_str)))),
         }
+    }
+}
+
+fn restart(entry: Entry) -> Result<Restart, Mistake> {
+    match &entry.table.restart {
+        Some(policy) if entry.is_main() && *policy.get_ref() != Restart::Never => {
+            Err(Mistake::at(policy, "the main program cannot restart")
+                .advise("the system powers off when it ends"))
+        }
+        Some(policy) => Ok(*policy.get_ref()),
+        None if entry.is_main() || entry.table.serves.is_empty() => Ok(Restart::Never),
+        None => Ok(Restart::OnFailure),
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use skerry_abi::PAGE_SIZE;
 use skerry_abi::log::Level;
 use skerry_abi::object::Limits;
-use skerry_abi::system::Privilege;
+use skerry_abi::system::{Privilege, Restart};
 use toml::{Spanned, Value};
 
 use super::device::DeviceTable;
@@ -52,6 +52,7 @@ pub struct ProgramTable {
     pub ports: Vec<Ports>,
     pub quota: QuotaTable,
     pub log: Level,
+    pub restart: Option<Spanned<Restart>>,
 }
 
 impl ProgramTable {

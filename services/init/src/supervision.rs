@@ -1,0 +1,148 @@
+//! init's loop: start what is due, and hear who is up and who has ended.
+
+use alloc::rc::Rc;
+use core::cell::RefCell;
+
+use skerry::abi::system::System;
+use skerry::abi::{Badge, Label, VpeId};
+use skerry::cap::ReceiveGate;
+use skerry::loader::{Invocation, Loader, Vpe};
+use skerry::prelude::*;
+use skerry::process::ExitStatus;
+use skerry::server::{self, Event};
+use skerry::time::{Duration, Instant};
+
+use crate::control::{self, Waiter};
+use crate::grants::Grants;
+use crate::instance::{Instance, State};
+
+/// How long a program waits, at boot, for the services that it uses.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Init {
+    system: &'static System,
+    /// In the order of their first start.
+    pub instances: Vec<Instance>,
+    pub waiters: Vec<Waiter>,
+    grants: Grants,
+    /// When the boot fails, unless another program has started by then.
+    boot_deadline: Instant,
+}
+
+/// Returns the main program's exit code.
+pub fn run(system: &'static System) -> Result<u8> {
+    let now = Instant::now();
+    let instances = (0..).zip(&system.programs).flat_map(|(position, program)| {
+        program.groups.iter().map(move |&group| Instance::new(program, Badge(position), group, now))
+    });
+    let init = Rc::new(RefCell::new(Init {
+        system,
+        instances: instances.collect(),
+        waiters: Vec::new(),
+        grants: Grants::new()?,
+        boot_deadline: now + PATIENCE,
+    }));
+    control::listen(system, &init)?;
+
+    // Instances say here that a service is up. The label is their position.
+    let ready = ReceiveGate::new(64, 0)?;
+    loop {
+        let deadline = init.borrow_mut().start_due(&ready)?;
+        control::answer_waiters(&mut init.borrow_mut());
+        match server::wait(&[&ready], deadline)? {
+            Event::Exited(id, status) => {
+                if let Some(code) = init.borrow_mut().end(id, status)? {
+                    return Ok(code);
+                }
+            }
+            Event::Ready(_) => {
+                let position = ready.receive(None)?.label.index();
+                init.borrow_mut().instances[position].began_to_serve();
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Init {
+    /// Starts every instance whose time has come and whose services are up. Returns when to look
+    /// again, unless only an event can change that.
+    fn start_due(&mut self, ready: &ReceiveGate) -> Result<Option<Instant>> {
+        let mut next: Option<Instant> = None;
+        let mut look_at = |time| next = Some(next.map_or(time, |other| other.min(time)));
+        for position in 0..self.instances.len() {
+            let instance = &self.instances[position];
+            let (State::Due(time), is_new) = (&instance.state, instance.is_new()) else { continue };
+            let program = instance.program;
+            match self.instances.iter().find(|other| other.holds_up(program)) {
+                Some(late) if is_new && Instant::now() >= self.boot_deadline => {
+                    return Err(Error::other(format_args!(
+                        "cannot start {}: after {} s, {late} still does not serve all that it lists",
+                        program.name,
+                        PATIENCE.as_secs(),
+                    )));
+                }
+                // The first starts keep their order.
+                Some(_) if is_new => {
+                    look_at(self.boot_deadline);
+                    break;
+                }
+                Some(_) => continue,
+                None if Instant::now() < *time => {
+                    look_at(*time);
+                    continue;
+                }
+                None => {}
+            }
+            let loaded = self.load(position, ready);
+            let instance = &mut self.instances[position];
+            match loaded {
+                Ok(vpe) => instance.started(vpe),
+                Err(error) if is_new => {
+                    return Err(error.about(format_args!("cannot start {instance}")));
+                }
+                Err(error) => {
+                    instance.back_off(format_args!("cannot start: {error}"));
+                    look_at(Instant::now());
+                    control::fail_waiters(self, program, &error.to_string());
+                }
+            }
+            if is_new {
+                self.boot_deadline = Instant::now() + PATIENCE;
+            }
+        }
+        Ok(next)
+    }
+
+    fn load(&mut self, position: usize, ready: &ReceiveGate) -> Result<Vpe> {
+        let Instance { program, badge, group, .. } = self.instances[position];
+        let args = [&program.name].into_iter().chain(&program.args).cloned().collect();
+        let invocation = Invocation { args, variables: program.env.clone(), directory: "/".into() };
+        let mut loader = Loader::new(self.system, badge, group, invocation)?;
+        loader.grant_rights(program, badge, true)?;
+        if !program.serves.is_empty() {
+            loader.supervise(&ready.send_gate(Label(position as u64), 1)?)?;
+        }
+        self.grants.give(&mut loader, self.system, program, badge, group)?;
+        loader.start(&mut self.grants.image(program)?)
+    }
+
+    /// Returns the exit code if the end of this VPE ends the system.
+    fn end(&mut self, id: VpeId, status: ExitStatus) -> Result<Option<u8>> {
+        let is_it = |instance: &&mut Instance| instance.vpe().map(Vpe::id) == Some(id);
+        let Some(instance) = self.instances.iter_mut().find(is_it) else { return Ok(None) };
+        if instance.program.main {
+            return Ok(Some(status.code()));
+        }
+        if instance.is_booting() {
+            return Err(Error::other(format_args!("{instance} {status} before it began to serve")));
+        }
+        let (program, is_ordered) = (instance.program, instance.order.is_some());
+        let failure = format!("{instance} {status} before it began to serve");
+        instance.end(status);
+        if !is_ordered {
+            control::fail_waiters(self, program, &failure);
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,80 @@
+//! init starts failed services again. Their clients get errors, and carry on.
+
+use anyhow::{Result, ensure};
+
+use super::fixtures::Folder;
+use crate::driver::Run;
+
+scenarios![
+    data_loses_nothing_to_kills,
+    each_policy_is_followed,
+    a_waiting_client_gets_an_error,
+    a_service_stays_stopped_until_it_is_started,
+];
+
+/// Each number is printed once its append has succeeded.
+fn data_loses_nothing_to_kills() -> Result<()> {
+    let script = "
+        echo 0 > /data/log
+        (i=0; while [ ! -e /done ]; do i=$((i+1)); echo $i >> /data/log && echo $i; done) &
+        for kill in 1 2 3 4 5; do sleep 0.1; service kill data; service start data; done
+        sleep 0.1; touch /done; wait
+        echo last >> /data/log; echo stored; cat /data/log";
+    let outcome = Run::line(script).finish()?.exits(0)?;
+    let text = outcome.text();
+    let (acknowledged, stored) = text.split_once("stored\n").unwrap_or_default();
+    ensure!(acknowledged.lines().count() > 0 && stored.ends_with("last\n"), "{outcome}");
+    let mut stored = stored.lines();
+    ensure!(acknowledged.lines().all(|line| stored.any(|it| it == line)), "lost a line\n{outcome}");
+    Ok(())
+}
+
+fn each_policy_is_followed() -> Result<()> {
+    let programs = r#"
+        [program.a]
+        binary = "false"
+        restart = "on-failure"
+        [program.b]
+        binary = "true"
+        restart = "on-failure"
+        [program.c]
+        binary = "sleep"
+        args = ["0"]
+        restart = "always"
+        [program.d]
+        binary = "cat"
+        args = ["/missing"]
+        [program.sh]"#;
+    let folder = Folder::new()?;
+    let system = folder.system(&[("[program.sh]", programs)])?;
+    let line = r#"
+        restarts() { service | while read name group state count rest; do [ $name = $1 ] && echo $count; done; }
+        until [ $(restarts false) -ge 3 ] && [ $(restarts sleep) -ge 3 ]; do sleep 0.05; done
+        restarts true; restarts cat; true"#;
+    let again =
+        |pause| format!("false in group 0 exited with status 1; starting it again in {pause} ms");
+    let outcome = Run::line(line).option("--system", system).finish()?;
+    outcome.exits(0)?.prints("0\n0\n")?.says(&[&again(10), &again(20), &again(40)]).map(drop)
+}
+
+fn a_waiting_client_gets_an_error() -> Result<()> {
+    let line = "
+        (touch /writing; until [ -e /done ]; do sleep 0.05; done) | (cat; echo cat $?; touch /done) &
+        until [ -e /writing ]; do sleep 0.05; done
+        sleep 0.2; service kill pipes; wait
+        echo piped again | cat";
+    let outcome = Run::line(line).finish()?.exits(0)?.prints("cat 1\npiped again\n")?;
+    outcome.says(&["pipes in group 1 was killed; starting it again"]).map(drop)
+}
+
+fn a_service_stays_stopped_until_it_is_started() -> Result<()> {
+    let line = "
+        state() { service | while read name group state rest; do [ $name = data ] && echo $state; done; }
+        echo kept > /data/x
+        service stop data; sleep 0.1; state
+        service start data; state; cat /data/x
+        service restart m3fs; service restart spawner; cat /data/x
+        service kill nobody";
+    let outcome = Run::line(line).finish()?.exits(1)?.prints("stopped\nrunning\nkept\nkept\n")?;
+    outcome.says(&["the system has no program \"nobody\""]).map(drop)
+}
