@@ -50,6 +50,7 @@ faults! {
     RealmFull => "the realm has used up its share of the CEP server's NVM",
     ServerFull => "the CEP server is out of memory",
     Confined => "a compartment can only use the handles that it was given",
+    TooManyClients => "the realm has too many clients",
     NoSuchClient => "the CEP server has no such client",
     NoConsent => "the receiver has not agreed to the transfer",
     ConsentSpent => "the receiver holds as many of the sender's handles as it agreed to",

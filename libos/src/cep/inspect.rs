@@ -19,9 +19,10 @@ pub struct RegionInfo {
     pub name: String,
     pub bytes: u64,
     pub free_bytes: u64,
-    /// How many capabilities there are, and how many of them are durable.
+    /// The size of the derivation tree.
     pub nodes: u32,
-    pub durable_nodes: u32,
+    /// How many of its nodes are durable, and how many names its roots have.
+    pub records: u32,
     /// Whether damage has left it read-only.
     pub frozen: bool,
     pub realms: Vec<(String, Usage)>,

@@ -34,6 +34,7 @@ mod sessions;
 
 use alloc::boxed::Box;
 use alloc::rc::Rc;
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell, RefCell};
 
@@ -48,8 +49,8 @@ pub(crate) use sessions::{close, collect, offer};
 use crate::abi::object::{Kind, Object};
 use crate::abi::syscall::Syscall;
 use crate::abi::{Badge, NameId, Selector, Time};
-use crate::cap::{Cap, Capability, Name, ReceiveGate, SendCap, Session};
-use crate::{Error, MAX_MESSAGE_BYTES, Result, context, env};
+use crate::cap::{Cap, Capability, Name, ReceiveGate, Rights, SendCap, Session};
+use crate::{Error, MAX_MESSAGE_BYTES, Result, context, env, system};
 
 /// The label of the send gate on which init hears that a service is up.
 pub(crate) const SUPERVISOR: &str = "supervisor";
@@ -114,6 +115,19 @@ impl Server {
 #[inline(always)]
 fn with<T>(action: impl FnOnce(&Server) -> T) -> T {
     context::with(|context| action(&context.server))
+}
+
+/// The names that the system description lets this program serve. It is an error if there is none.
+pub fn names() -> Result<Vec<String>> {
+    let may_serve = |name: &String| {
+        let description = Name::granted(name).and_then(|name| name.as_cap().describe());
+        description.is_ok_and(|description| description.rights.contains(Rights::SERVE))
+    };
+    let names: Vec<_> = system::service_names().into_iter().filter(may_serve).collect();
+    if names.is_empty() {
+        return Err(Error::other("it has no name to serve; give it `serves` in the system file"));
+    }
+    Ok(names)
 }
 
 /// Becomes an instance of `service`. `open` makes the session for each client that connects.

@@ -71,7 +71,7 @@ fn a_folder_survives_import_and_export() -> Result<()> {
 
 fn a_damaged_file_is_named_left_out_and_removable() -> Result<()> {
     let (state, folder) = (Folder::new()?, Folder::new()?);
-    let system = folder.system(&[(REGION, "size = '4M'"), (r#"size = "1G""#, "size = '4M'")])?;
+    let system = folder.small_system("size = '4M'")?;
     let run = |line| boot(&state, line).option("--system", &system).finish();
     run("echo whole > /data/kept")?.gives("")?;
     let path = state.path().join("nvm.img");

@@ -45,6 +45,15 @@ impl Folder {
         }
         self.file("system.toml", text)
     }
+
+    /// The same with an NVM whose image can be read whole. `data` has the keys of /data's region.
+    pub fn small_system(&self, data: &str) -> Result<PathBuf> {
+        self.system(&[
+            (r#"size = "4G""#, "size = '8M'"),
+            (r#"size = "2560M""#, "size = '4M'"),
+            (r#"size = "768M""#, data),
+        ])
+    }
 }
 
 /// Bytes of every value, in an order that depends on `seed` and has no short period.

@@ -37,8 +37,7 @@ impl State {
 
     fn with_region(region: &str) -> Result<Self> {
         let folder = Folder::new()?;
-        let sizes = [("size = \"1G\"", "size = '4M'"), ("size = \"768M\"", region)];
-        Ok(Self { system: folder.system(&sizes)?, folder })
+        Ok(Self { system: folder.small_system(region)?, folder })
     }
 
     fn run(&self, line: &str) -> Run {
@@ -69,7 +68,7 @@ fn a_file_outlasts_the_boot_and_is_encrypted() -> Result<()> {
     run("cat /data/x")?.gives("hello\n")?;
     Run::line("ls /data").finish()?.gives("")?;
     let info = driver::on_state("nvm info", folder.path())?.exits(0)?;
-    ensure!(info.text().contains("size           1 GiB"), "{info}");
+    ensure!(info.text().contains("size           4 GiB"), "{info}");
 
     let state = State::new()?;
     state.run("echo open sesame > /data/sesame").finish()?.gives("")?;

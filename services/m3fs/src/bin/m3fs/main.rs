@@ -23,10 +23,10 @@ mod session;
 use alloc::rc::Rc;
 use core::cell::RefCell;
 
-use skerry::cap::{MemCap, Name, Rights};
+use skerry::cap::MemCap;
 use skerry::prelude::*;
 use skerry::time::SystemTime;
-use skerry::{env, nvm, server, system};
+use skerry::{env, nvm, server};
 use skerry_m3fs::Volume;
 
 use crate::clients::Service;
@@ -41,7 +41,7 @@ fn main() -> Result<()> {
     let archive = env::granted::<MemCap>("archive").ok();
     let volume = match &args[..] {
         [] => in_dram(None, archive)?,
-        [option, size] if option == "--size" => in_dram(Some(parse_size(size)?), archive)?,
+        [option, size] if option == "--size" => in_dram(Some(env::parse_size(size)?), archive)?,
         [option, name] if option == "--region" && archive.is_none() => return on_region(name),
         [option, _] if option == "--region" => {
             return Err(Error::other("only a file system in DRAM can hold the archive"));
@@ -75,26 +75,9 @@ fn on_region(name: &str) -> Result<()> {
 /// Serves every name that the system description gives this program.
 fn serve(volume: Result<Volume<Medium>>) -> Result<()> {
     let service = volume.map(|volume| Rc::new(RefCell::new(Service::new(volume))));
-    let may_serve = |name: &String| {
-        let description = Name::granted(name).and_then(|name| name.as_cap().describe());
-        description.is_ok_and(|description| description.rights.contains(Rights::SERVE))
-    };
-    let names: Vec<_> = system::service_names().into_iter().filter(may_serve).collect();
-    if names.is_empty() {
-        return Err(Error::other("it has no name to serve; give it `serves` in the system file"));
-    }
-    for name in names {
+    for name in server::names()? {
         let service = service.clone();
         server::listen(&name, move |client| Session::accept(service.clone()?, client))?;
     }
     server::run()
-}
-
-/// Bytes, or a number of KiB, MiB or GiB.
-fn parse_size(text: &str) -> Result<u64> {
-    let mut units = [("K", 10), ("M", 20), ("G", 30), ("", 0)].into_iter();
-    let size = units.find_map(|(unit, shift)| {
-        text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(1 << shift)
-    });
-    size.ok_or_else(|| Error::other("a size looks like 512K, 64M or 2G").about(text))
 }

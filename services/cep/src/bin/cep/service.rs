@@ -1,0 +1,83 @@
+//! What the sessions share, and replies that wait for a job.
+
+use alloc::collections::BTreeMap;
+use core::cell::{Cell, RefCell, RefMut};
+
+use skerry::cep::protocol::BUFFER_BYTES;
+use skerry::prelude::*;
+use skerry::serde::Serialize;
+use skerry::server;
+use skerry::time::Instant;
+use skerry_cep::{JobId, Machine, Outcome, Progress};
+
+use crate::region::Region;
+
+type Waiter = Box<dyn FnOnce(Result<Outcome>)>;
+
+pub struct Service {
+    pub region: String,
+    machine: RefCell<Machine<Region>>,
+    waiters: RefCell<BTreeMap<JobId, Waiter>>,
+    /// A private copy of what passes through a client's buffer.
+    staging: RefCell<Vec<u8>>,
+    was_called: Cell<bool>,
+}
+
+impl Service {
+    pub fn new(region: String, machine: Machine<Region>) -> Self {
+        let (waiters, staging, was_called) = Default::default();
+        Self { region, machine: RefCell::new(machine), waiters, staging, was_called }
+    }
+
+    /// Runs an operation, which must not drop a session, and sees to it that any job that it leaves
+    /// gets its turns.
+    #[inline]
+    pub fn with<T>(&self, operation: impl FnOnce(&mut Machine<Region>) -> T) -> T {
+        let machine = &mut *self.machine.borrow_mut();
+        let was_busy = machine.is_busy();
+        let result = operation(machine);
+        if machine.is_busy() && !was_busy {
+            server::wake_at(Instant::now());
+        }
+        self.was_called.set(true);
+        result
+    }
+
+    /// Runs an operation that may take long, and replies with what `finish` makes of its outcome.
+    pub fn await_job<T: Serialize + 'static>(
+        &self,
+        operation: impl FnOnce(&mut Machine<Region>) -> Result<Progress>,
+        finish: impl FnOnce(Outcome) -> Result<T> + 'static,
+    ) -> Result<T> {
+        match self.with(operation)? {
+            Progress::Finished(outcome) => finish(outcome),
+            Progress::Later(job) => server::defer(|reply| {
+                let waiter = move |result: Result<_>| _ = reply.send(result.and_then(finish));
+                self.waiters.borrow_mut().insert(job, Box::new(waiter));
+            }),
+        }
+    }
+
+    /// Gives one job a turn. Returns whether any is left.
+    pub fn step(&self) -> bool {
+        let finished = self.machine.borrow_mut().step();
+        if let Some((job, result)) = finished {
+            let waiter = self.waiters.borrow_mut().remove(&job);
+            waiter.into_iter().for_each(|waiter| waiter(result.clone()));
+        }
+        self.machine.borrow().is_busy()
+    }
+
+    /// Whether a client has called since this was last asked.
+    pub fn take_was_called(&self) -> bool {
+        self.was_called.take()
+    }
+
+    /// Room for as much of `len` bytes as a client's buffer holds.
+    pub fn staging(&self, len: u64) -> RefMut<'_, [u8]> {
+        RefMut::map(self.staging.borrow_mut(), |staging| {
+            staging.resize(BUFFER_BYTES, 0);
+            &mut staging[..len.min(BUFFER_BYTES as u64) as usize]
+        })
+    }
+}
