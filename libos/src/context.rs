@@ -36,6 +36,8 @@ pub struct Context {
     pub namespace: OnceCell<Namespace>,
     pub appenders: RefCell<Appenders>,
     pub sockets: RefCell<Option<Rc<crate::net::Table>>>,
+    /// Why appends to a closed file could not be made durable.
+    pub unsaved: Cell<Option<crate::Error>>,
     pub spawners: RefCell<Vec<(abi::GroupId, Rc<SpawnerClient>)>>,
 }
 
@@ -56,6 +58,7 @@ sys::vpe_local! {
         namespace: OnceCell::new(),
         appenders: RefCell::new(Vec::new()),
         sockets: RefCell::new(None),
+        unsaved: Cell::new(None),
         spawners: RefCell::new(Vec::new()),
     };
 }

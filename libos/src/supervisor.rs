@@ -20,6 +20,8 @@ pub trait Supervisor {
     fn stop(&mut self, program: &str) -> Result<()>;
     /// Starts it, unless it runs, and returns when it serves.
     fn start_program(&mut self, program: &str) -> Result<()>;
+    /// Both of these, even if the first ends the caller.
+    fn restart(&mut self, program: &str) -> Result<()>;
 }
 
 /// How one instance of a program is doing.

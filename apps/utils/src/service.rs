@@ -15,7 +15,7 @@ pub fn run(invocation: &mut Invocation) -> Result<()> {
         ["start", program] => init.start_program(program)?,
         ["stop", program] => init.stop(program)?,
         ["kill", program] => init.kill(program)?,
-        ["restart", program] => init.stop(program).and_then(|()| init.start_program(program))?,
+        ["restart", program] => init.restart(program)?,
         _ => invocation.misuse("expected start, stop, restart or kill, and a program's name"),
     }
     Ok(())

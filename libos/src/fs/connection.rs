@@ -49,12 +49,28 @@ impl Connection {
     }
 }
 
+/// Keeps a failure to make appends durable, which a destructor cannot return.
+#[inline]
+pub fn note_appends(result: Result<()>) {
+    if let Err(error) = result {
+        context::with(|context| context.unsaved.set(Some(error)));
+    }
+}
+
+/// Fails if a file that was dropped since the last check may have lost what was appended to it, as
+/// when its service was killed. A program that never asks is told when it exits, and then fails.
+pub fn check_closed() -> Result<()> {
+    let unsaved = context::with(|context| context.unsaved.take());
+    unsaved.map_or(Ok(()), |error| Err(error.about("what was appended to a file may be lost")))
+}
+
 /// Makes all that this program has appended durable. The service would see to that once the
 /// program has gone, but by then its parent may have powered the system off.
-pub fn sync_before_exit() {
+pub fn sync_before_exit() -> Result<()> {
     for connection in context::with(|context| context.appenders.take()) {
         if let Some(connection) = connection.upgrade().filter(|it| it.leases.get() > 0) {
-            let _ = connection.files.sync_all();
+            note_appends(connection.files.sync_all());
         }
     }
+    check_closed()
 }

@@ -21,6 +21,7 @@ mod transfer;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+pub use connection::check_closed;
 pub(crate) use connection::{Appenders, sync_before_exit};
 pub use directory::{DirEntry, ReadDir};
 pub use file::{Extent, File};

@@ -7,7 +7,7 @@ use core::cell::Cell;
 use core::mem::discriminant;
 use core::ops::Range;
 
-use super::connection::Connection;
+use super::connection::{self, Connection};
 use super::protocol::{At, Handle, MAX_WRITE_BYTES, Opening, Target, WINDOWS};
 use crate::cap::MemCap;
 use crate::{Error, Result};
@@ -285,8 +285,10 @@ impl Transfer {
 impl Drop for Transfer {
     #[inline]
     fn drop(&mut self) {
-        // `File::sync_all` is the way to hear of an error.
-        let _ = self.connection.files.close(self.handle, self.overwritten.get());
+        let closed = self.connection.files.close(self.handle, self.overwritten.get());
+        if self.lease.is_some() {
+            connection::note_appends(closed);
+        }
         self.set_lease(None);
     }
 }

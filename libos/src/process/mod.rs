@@ -23,6 +23,7 @@ use crate::abi::syscall::Syscall;
 use crate::abi::{self, GroupId};
 use crate::cap::{Capability, Name};
 pub use crate::io::Stdio;
+use crate::runtime::Termination;
 use crate::wait::Pending;
 use crate::{Error, Result, context, sys, system};
 
@@ -43,8 +44,9 @@ impl From<u8> for ExitCode {
 
 /// Ends this program, without running destructors. Its kernel revokes all that it holds.
 pub fn exit(code: impl Into<ExitCode>) -> ! {
-    crate::fs::sync_before_exit();
-    let result = sys::syscall(&Syscall::Exit { code: code.into().0 });
+    let (code, synced) = (code.into(), crate::fs::sync_before_exit().report());
+    let ExitCode(code) = if code == ExitCode::SUCCESS { synced } else { code };
+    let result = sys::syscall(&Syscall::Exit { code });
     unreachable!("an exit has no reply, and got {result:?}")
 }
 

@@ -112,6 +112,10 @@ impl Supervisor for Control {
         self.each(program, stop).map(drop)
     }
 
+    fn restart(&mut self, program: &str) -> Result<()> {
+        self.stop(program).and_then(|()| self.start_program(program))
+    }
+
     fn start_program(&mut self, program: &str) -> Result<()> {
         let program = self.each(program, |instance| {
             match instance.state {

@@ -7,6 +7,7 @@ use crate::driver::Run;
 
 scenarios![
     data_loses_nothing_to_kills,
+    an_append_that_was_not_saved_is_reported,
     each_policy_is_followed,
     a_waiting_client_gets_an_error,
     a_service_stays_stopped_until_it_is_started,
@@ -27,6 +28,15 @@ fn data_loses_nothing_to_kills() -> Result<()> {
     let mut stored = stored.lines();
     ensure!(acknowledged.lines().all(|line| stored.any(|it| it == line)), "lost a line\n{outcome}");
     Ok(())
+}
+
+fn an_append_that_was_not_saved_is_reported() -> Result<()> {
+    let line = "
+        { echo one; echo two; service kill data > /dev/null; } > /data/x; echo shell $?
+        { cat /bin/true; until [ -s /data/y ]; do sleep 0.05; done; sleep 0.3; service kill data; } | cat > /data/y
+        echo cat $?";
+    let outcome = Run::line(line).finish()?.exits(0)?.prints("shell 1\ncat 1\n")?;
+    outcome.says(&["sh: line 2: what was appended to a file may be lost"]).map(drop)
 }
 
 fn each_policy_is_followed() -> Result<()> {
@@ -59,9 +69,10 @@ fn each_policy_is_followed() -> Result<()> {
 
 fn a_waiting_client_gets_an_error() -> Result<()> {
     let line = "
-        (touch /writing; until [ -e /done ]; do sleep 0.05; done) | (cat; echo cat $?; touch /done) &
-        until [ -e /writing ]; do sleep 0.05; done
-        sleep 0.2; service kill pipes; wait
+        sleep 1000 | { cat /bin/true - > /copy; echo cat $?; : > /done; } &
+        until [ -s /copy ]; do sleep 0.05; done
+        sleep 0.2; service kill pipes
+        until [ -e /done ]; do sleep 0.05; done
         echo piped again | cat";
     let outcome = Run::line(line).finish()?.exits(0)?.prints("cat 1\npiped again\n")?;
     outcome.says(&["pipes in group 1 was killed; starting it again"]).map(drop)
@@ -73,7 +84,7 @@ fn a_service_stays_stopped_until_it_is_started() -> Result<()> {
         echo kept > /data/x
         service stop data; sleep 0.1; state
         service start data; state; cat /data/x
-        service restart m3fs; service restart spawner; cat /data/x
+        service restart m3fs; service restart spawner; sleep 0; cat /data/x
         service kill nobody";
     let outcome = Run::line(line).finish()?.exits(1)?.prints("stopped\nrunning\nkept\nkept\n")?;
     outcome.says(&["the system has no program \"nobody\""]).map(drop)

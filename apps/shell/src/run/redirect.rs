@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use skerry::fs::{File, OpenOptions};
+use skerry::fs::{self, File, OpenOptions};
 use skerry::io::{Channel, Stdio};
 
 use super::launch::Placement;
@@ -27,10 +27,12 @@ impl Shell {
             Status::SUCCESS => run(self),
             failure => Ok(failure.into()),
         });
-        if let Some(outer) = outer {
-            self.streams = outer;
+        let Some(outer) = outer else { return flow };
+        self.streams = outer;
+        match fs::check_closed() {
+            Ok(()) => flow,
+            Err(error) => flow.and(Ok(self.fail(error).into())),
         }
-        flow
     }
 
     /// Applies `redirections` from left to right, as far as the first that fails.
