@@ -4,7 +4,6 @@
 
 extern crate alloc;
 
-mod dma;
 mod port;
 mod switchboard;
 

@@ -1,4 +1,4 @@
-//! The DMA glue: what `virtio-drivers` needs to know about memory, and the two queues' buffers.
+//! What `virtio-drivers` needs to know about memory.
 //!
 //! The device sees only the DMA memory that init granted. That and the BARs stay mapped for as
 //! long as the program runs, so pointers into them never dangle.
@@ -14,19 +14,14 @@ use skerry::cap::{Capability, MemCap, Rights};
 use skerry::device::{Device, Registers};
 use skerry::{Error, Result};
 use spin::Mutex;
-use virtio_drivers::queue::VirtQueue;
-use virtio_drivers::transport::Transport;
 use virtio_drivers::transport::pci::PciTransport;
 use virtio_drivers::transport::pci::bus::{ConfigurationAccess, DeviceFunction, PciRoot};
 use virtio_drivers::{BufferDirection, Hal, PhysAddr};
 
-/// Each queue has one buffer in flight at most.
-type Queue = VirtQueue<Memory, 2>;
-
 /// The crate reaches memory through functions without a `self`, so this state is global.
 static MEMORY: Mutex<Memory> = Mutex::new(Memory { windows: Vec::new(), unused: Span::new(0, 0) });
 
-struct Memory {
+pub struct Memory {
     windows: Vec<Window>,
     /// The physical addresses of the DMA memory that has not been handed out.
     unused: Span,
@@ -54,25 +49,26 @@ impl Memory {
         })
     }
 
-    /// Whole pages that have never been handed out.
+    /// Whole pages that have not been handed out. They hold what an earlier driver left there.
     fn allocate(&mut self, bytes: usize) -> Option<(PhysAddr, NonNull<[u8]>)> {
         let len = (bytes as u64).next_multiple_of(PAGE_SIZE);
         let pages = self.unused.narrow(Span::new(0, len)).ok()?;
         self.unused = Span::new(pages.end(), self.unused.len - len);
-        let start = self.pointer(pages)?;
-        // SAFETY: The pages are mapped and writable, and nothing else refers to them yet.
-        unsafe { start.write_bytes(0, len as usize) };
-        Some((pages.start, NonNull::slice_from_raw_parts(start, bytes)))
+        Some((pages.start, NonNull::slice_from_raw_parts(self.pointer(pages)?, bytes)))
     }
 }
 
-// SAFETY: `allocate` gives zeroed, page-aligned memory once only, and `pointer` gives only
+// SAFETY: `dma_alloc` gives zeroed, page-aligned memory once only, and `pointer` gives only
 // addresses inside mappings that are never dropped.
 unsafe impl Hal for Memory {
     fn dma_alloc(pages: usize, _: BufferDirection) -> (PhysAddr, NonNull<u8>) {
-        // The crate takes address 0 for a failure.
-        let allocated = MEMORY.lock().allocate(pages * PAGE_SIZE as usize);
-        allocated.map_or((0, NonNull::dangling()), |(physical, bytes)| (physical, bytes.cast()))
+        let Some((physical, bytes)) = MEMORY.lock().allocate(pages * PAGE_SIZE as usize) else {
+            // The crate takes address 0 for a failure.
+            return (0, NonNull::dangling());
+        };
+        // SAFETY: The pages are mapped and writable, and nothing else refers to them yet.
+        unsafe { bytes.cast::<u8>().write_bytes(0, bytes.len()) };
+        (physical, bytes.cast())
     }
 
     unsafe fn dma_dealloc(_: PhysAddr, _: NonNull<u8>, _: usize) -> i32 {
@@ -128,75 +124,8 @@ pub fn transport(device: &Device) -> Result<PciTransport> {
     PciTransport::new::<Memory, _>(&mut bus, any).map_err(Error::other)
 }
 
-/// A queue, and its one buffer.
-fn queue(transport: &mut PciTransport, index: u16, bytes: usize) -> Result<(Queue, NonNull<[u8]>)> {
-    let queue = Queue::new(transport, index, false, false).map_err(Error::other)?;
+/// A buffer that the device can reach, and that nothing else refers to.
+pub fn buffer(bytes: usize) -> Result<NonNull<[u8]>> {
     let buffer = MEMORY.lock().allocate(bytes);
-    Ok((queue, buffer.ok_or_else(|| Error::other("the device's `dma` is too small"))?.1))
-}
-
-/// The queue on which the device takes bytes.
-pub struct Transmitter {
-    queue: Queue,
-    buffer: &'static mut [u8],
-}
-
-impl Transmitter {
-    pub fn new(transport: &mut PciTransport, index: u16, bytes: usize) -> Result<Self> {
-        let (mut queue, mut buffer) = queue(transport, index, bytes)?;
-        // QEMU takes a buffer while it is being notified, so an interrupt would tell nothing.
-        queue.set_dev_notify(false);
-        // SAFETY: This is the only pointer to the buffer, which the device only reads.
-        Ok(Self { queue, buffer: unsafe { buffer.as_mut() } })
-    }
-
-    /// Returns when the device has taken `bytes`.
-    pub fn send(&mut self, transport: &mut PciTransport, bytes: &[u8]) -> Result<()> {
-        for piece in bytes.chunks(self.buffer.len()) {
-            let buffer = &mut self.buffer[..piece.len()];
-            buffer.copy_from_slice(piece);
-            self.queue.add_notify_wait_pop(&[buffer], &mut [], transport).map_err(Error::other)?;
-        }
-        Ok(())
-    }
-}
-
-/// The queue on which the device gives bytes.
-pub struct Receiver {
-    queue: Queue,
-    index: u16,
-    /// The device's for as long as there is a `token`.
-    buffer: NonNull<[u8]>,
-    token: Option<u16>,
-}
-
-impl Receiver {
-    pub fn new(transport: &mut PciTransport, index: u16, bytes: usize) -> Result<Self> {
-        let (queue, buffer) = queue(transport, index, bytes)?;
-        Ok(Self { queue, index, buffer, token: None })
-    }
-
-    /// Shows `consume` what has arrived, if anything has, and leaves the buffer with the device.
-    pub fn poll(
-        &mut self,
-        transport: &mut PciTransport,
-        consume: impl FnOnce(&[u8]),
-    ) -> Result<()> {
-        if let Some(token) = self.token.take_if(|_| self.queue.can_pop()) {
-            // SAFETY: The device has finished with the buffer, which is the one that was added
-            // under `token`, and no other reference to it exists.
-            let (len, bytes) = unsafe {
-                let len = self.queue.pop_used(token, &[], &mut [self.buffer.as_mut()]);
-                (len.map_err(Error::other)?, self.buffer.as_ref())
-            };
-            consume(bytes.get(..len as usize).ok_or(Error::InvalidData)?);
-        }
-        if self.token.is_none() {
-            // SAFETY: The buffer is mapped for good, and is not touched again until it is popped.
-            let token = unsafe { self.queue.add(&[], &mut [self.buffer.as_mut()]) };
-            self.token = Some(token.map_err(Error::other)?);
-            transport.notify(self.index);
-        }
-        Ok(())
-    }
+    Ok(buffer.ok_or_else(|| Error::other("the device's `dma` is too small"))?.1)
 }
