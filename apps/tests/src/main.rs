@@ -13,6 +13,7 @@ mod fabric;
 mod files;
 mod gates;
 mod limits;
+mod net;
 mod processes;
 mod protocols;
 mod puppet;
@@ -41,6 +42,7 @@ const SUITES: &[&[Test]] = &[
     files::names::TESTS,
     gates::TESTS,
     limits::TESTS,
+    net::TESTS,
     processes::TESTS,
     protocols::TESTS,
 ];
@@ -59,6 +61,8 @@ fn main() -> Result<ExitCode> {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--puppet"] => puppet::run(),
         ["--neighbour"] => files::loans::run_neighbour(),
+        ["--heir"] => net::run_heir(),
+        ["--echo", port] => net::run_echo(port),
         ["--workshop"] => protocols::run(),
         ["--child", ref rest @ ..] => processes::child(rest),
         ["--crash", how] => puppet::crash(how).map(|()| ExitCode::FAILURE),

@@ -51,7 +51,7 @@ impl TcpListener {
     /// The listener that `shared` stands for. It outlives the program that shared it, and each
     /// connection goes to whoever accepts first.
     pub fn adopt(shared: &Session) -> Result<Self> {
-        let socket = Socket::open(|client| client.adopt(shared))?;
+        let socket = Socket::adopt(shared)?;
         if socket.opened.peer.is_none() { Ok(Self(socket)) } else { Err(Error::InvalidInput) }
     }
 }

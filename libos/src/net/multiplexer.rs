@@ -19,7 +19,7 @@ use crate::{Error, Result, abi};
 ///
 /// A loop calls [`flush`](Self::flush), waits for the multiplexer among whatever else it waits for,
 /// and calls [`receive`](Self::receive). An error that is not about memory means that the `net`
-/// service has ended, and every connection with it.
+/// service has ended, and every connection with it. Dropping it resets the open connections.
 ///
 /// ```no_run
 /// use skerry::net::{Event, Events, Multiplexer, TcpListener};
@@ -250,6 +250,13 @@ impl Multiplexer {
             _ => return Err(Error::InvalidData),
         };
         Ok(event.filter(|_| state == State::Open).map(|event| (connection, event)))
+    }
+}
+
+impl Drop for Multiplexer {
+    fn drop(&mut self) {
+        // The connections that were closed end in order.
+        let _ = self.orders.submit();
     }
 }
 

@@ -4,7 +4,7 @@ use core::net::SocketAddrV4;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cap::{MemCap, Session};
+use crate::cap::MemCap;
 use crate::io::Bytes;
 use crate::{Result, protocol};
 
@@ -18,6 +18,14 @@ pub const BUFFER_BYTES: usize = 64 << 10;
 /// A socket's place in one session's table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SocketId(pub u32);
+
+/// A table's name. It is no secret, and gives no authority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TableId(pub u64);
+
+/// The same, of a [`SharedSocket`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ShareId(pub u64);
 
 /// A socket that has just entered a table.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -76,12 +84,20 @@ pub trait Network {
     fn close(&mut self, socket: SocketId) -> Result<()>;
     /// Returns when the operation would not block, or the next `wait` begins.
     fn wait(&mut self, socket: SocketId, interest: Interest) -> Result<()>;
-    /// A session that holds the socket open, and is good only for [`Network::adopt`].
-    fn share(&mut self, socket: SocketId) -> Result<Session>;
-    fn adopt(&mut self, shared: Session) -> Result<Opened>;
+    fn share(&mut self, socket: SocketId) -> Result<SharedSocketClient>;
+    fn id(&mut self) -> Result<TableId>;
+    /// Enters a socket that has been offered to this table.
+    fn claim(&mut self, share: ShareId) -> Result<Opened>;
     /// Serves a listener's connections in batches, through memory that [`batch`](super::batch)
     /// lays out.
     fn multiplex(&mut self, listener: SocketId, memory: MemCap) -> Result<BatchesClient>;
+}
+
+/// It holds a socket open, and can be passed on.
+#[protocol]
+pub trait SharedSocket {
+    /// Lets `table` claim the socket, once.
+    fn offer(&mut self, table: TableId) -> Result<ShareId>;
 }
 
 /// The connections of one listener. Each call names the length of a batch of orders.

@@ -3,9 +3,9 @@
 use alloc::rc::Rc;
 use core::cell::Cell;
 
-use super::protocol::{Interest, NetworkClient, Opened};
-use super::table::{Table, is_lost};
-use crate::cap::Session;
+use super::protocol::{Interest, NetworkClient, Opened, SharedSocketClient};
+use super::table::Table;
+use crate::cap::{Capability, Session};
 use crate::time::{Duration, Instant};
 use crate::{Error, Result, wait};
 
@@ -26,7 +26,12 @@ impl Socket {
     }
 
     pub fn share(&self) -> Result<Session> {
-        self.table.client.share(self.opened.id).map_err(explain)
+        self.table.client.share(self.opened.id).map(Session::from).map_err(explain)
+    }
+
+    pub fn adopt(shared: &Session) -> Result<Self> {
+        let shared = SharedSocketClient::from(shared.share());
+        Self::open(|client| client.claim(shared.offer(client.id()?).map_err(explain)?))
     }
 
     /// Repeats `operation` for as long as it would block and the socket may wait.
@@ -58,5 +63,5 @@ impl Drop for Socket {
 
 /// Sockets do not outlive the service.
 pub(super) fn explain(error: Error) -> Error {
-    if is_lost(&error) { Error::NetworkDown } else { error }
+    if error.is_disconnected() { Error::NetworkDown } else { error }
 }

@@ -89,7 +89,7 @@ impl TcpStream {
 
     /// The connection that `shared` stands for. It ends when the last program has dropped it.
     pub fn adopt(shared: &Session) -> Result<Self> {
-        Self::new(Socket::open(|client| client.adopt(shared))?)
+        Self::new(Socket::adopt(shared)?)
     }
 
     fn receive(&self, buffer: &mut [u8], reading: Reading) -> Result<usize> {

@@ -5,7 +5,7 @@ use core::cell::OnceCell;
 
 use super::protocol::{BUFFER_BYTES, NetworkClient, SERVICE};
 use crate::cap::MemCap;
-use crate::{Error, Result, context};
+use crate::{Result, context};
 
 #[derive(Debug)]
 pub struct Table {
@@ -19,7 +19,7 @@ impl Table {
     pub fn with<T>(call: impl Fn(&NetworkClient) -> Result<T>) -> Result<(Rc<Self>, T)> {
         if let Some(table) = context::with(|context| context.sockets.borrow().clone()) {
             match call(&table.client) {
-                Err(error) if is_lost(&error) => {}
+                Err(error) if error.is_disconnected() => {}
                 result => return Ok((table, result?)),
             }
         }
@@ -39,9 +39,4 @@ impl Table {
         self.client.lend(&buffer)?;
         Ok(self.buffer.get_or_init(|| buffer))
     }
-}
-
-/// Whether a call failed because the service has ended.
-pub fn is_lost(error: &Error) -> bool {
-    matches!(error, &Error::REVOKED | Error::System(crate::abi::Error::PeerGone))
 }

@@ -4,12 +4,14 @@
 //! |---|---|
 //! | read the command line | `options`, `shape` |
 //! | read `system.toml` | `description` |
+//! | listen on the host's ports | `forward` |
 //! | build what changed | [`Workspace`] |
 //! | pack programs and files | `image` |
 //! | lock and prepare the NVM's files | `state` |
 //! | run the machine | `machine` |
 
 mod description;
+mod forward;
 mod fs;
 mod image;
 mod machine;

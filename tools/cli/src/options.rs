@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::forward::ForwardOptions;
 use crate::shape::ShapeRequest;
 use crate::state::StateOption;
 
@@ -35,6 +36,9 @@ pub struct RunOptions {
     /// Use a fresh NVM, and discard it afterwards
     #[arg(long, conflicts_with = "state")]
     pub(crate) ephemeral: bool,
+
+    #[command(flatten)]
+    pub(crate) ports: ForwardOptions,
 
     /// Stop the guest after this long and exit with status 124
     #[arg(long, value_name = "SECS", value_parser = seconds)]

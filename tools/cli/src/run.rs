@@ -33,6 +33,8 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let additions: Vec<_> =
         options.add.iter().map(|argument| Addition::parse(argument)).collect::<Result<_>>()?;
     machine::ensure_qemu(options.yes)?;
+    let ports = options.ports.bind(&plan)?;
+    let network = plan.has_network().then_some(ports);
 
     let guests =
         workspace.guests(|name| plan.starts(name) || options.with.iter().any(|with| with == name));
@@ -45,7 +47,7 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let image = image::build(plan, &guests, &additions, state.as_ref().map(|it| it.devices))?;
 
     let launch = Launch { options, shape, fabric, image: &image, devices, state: state.as_ref() };
-    let ending = machine::run(&launch, symbols)?;
+    let ending = machine::run(&launch, network, symbols)?;
     state.map(State::close).transpose()?;
     Ok(ending.report())
 }

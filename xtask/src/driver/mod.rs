@@ -1,6 +1,7 @@
 //! Drives `cargo xtask run` from outside, as a user or a script would.
 
 mod outcome;
+mod served;
 mod terminal;
 
 use std::ffi::OsStr;
@@ -13,6 +14,7 @@ use std::{env, thread};
 use anyhow::{Context, Result};
 
 pub use self::outcome::Outcome;
+pub use self::served::Served;
 pub use self::terminal::{PROMPT, Terminal};
 
 /// No run takes nearly this long, even on a busy host, unless it hangs.
@@ -49,7 +51,9 @@ impl Run {
     /// Without `-c`.
     pub fn shell() -> Self {
         let mut command = Command::new(&*XTASK);
-        command.arg("run").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Runs go on side by side, and beside whatever has the default port.
+        command.args(["run", "--kv-port", "off"]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, input: Vec::new(), timeout_secs: TIMEOUT_SECS }
     }
 

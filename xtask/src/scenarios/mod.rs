@@ -23,6 +23,7 @@ pub mod fixtures;
 mod interactive;
 mod kernels;
 mod machines;
+mod network;
 mod refusals;
 mod setup;
 mod shell;
@@ -49,6 +50,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         add::SCENARIOS,
         files::SCENARIOS,
         machines::SCENARIOS,
+        network::SCENARIOS,
         exhaustion::SCENARIOS,
         shell::SCENARIOS,
         streams::SCENARIOS,

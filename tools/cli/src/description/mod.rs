@@ -145,6 +145,17 @@ impl Plan {
         self.programs.iter().filter_map(|planned| planned.qemu_device.clone()).collect()
     }
 
+    /// Whether a program drives the launcher's network card, and not one that it adds itself.
+    pub fn has_network(&self) -> bool {
+        let devices = self.programs.iter().filter(|planned| planned.qemu_device.is_none());
+        let mut devices = devices.filter_map(|planned| planned.program.device);
+        devices.any(|it| (it.vendor, it.device) == skerry_forward::CARD_ID)
+    }
+
+    pub fn grants_port(&self, port: u16) -> bool {
+        self.programs.iter().flat_map(|it| &it.program.ports).any(|range| range.contains(port))
+    }
+
     pub fn append_main_arguments(&mut self, arguments: [&str; 2]) {
         for planned in self.programs.iter_mut().filter(|planned| planned.program.main) {
             planned.program.args.extend(arguments.map(String::from));

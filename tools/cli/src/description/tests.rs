@@ -8,7 +8,7 @@ const DEFAULT: &str = include_str!("../../../../system.toml");
 const MAIN: &str = "[program.sh]\nmain = true\n";
 
 fn plan_with(overrides: &str, text: &str) -> Result<Plan> {
-    let binaries = ["cep-server", "console", "m3fs", "pipes", "sh", "spawner", "utils"];
+    let binaries = ["cep-server", "console", "m3fs", "net", "pipes", "sh", "spawner", "utils"];
     let catalog = binaries.map(|name| (name, name)).into_iter().chain([("echo", "utils")]);
     let description = Description { path: "my.toml".into(), text: text.into() };
     description.plan(toml::from_str(overrides)?, &catalog.collect())

@@ -19,14 +19,15 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 use std::sync::mpsc::{self, Sender};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
 use skerry_abi::console::ToGuest;
 use skerry_abi::log::SYSTEM_FAILURE;
+use skerry_forward::Port;
 
 use self::console::Uplink;
 pub use self::install::ensure_qemu;
@@ -57,7 +58,7 @@ pub enum Ending {
     PowerOff(u8),
     Timeout(Duration),
     Signal(c_int),
-    /// A standard stream failed.
+    /// A standard stream or the forwarding failed.
     Broken(anyhow::Error),
     /// QEMU ended although the guest had not powered off.
     Died(ExitStatus),
@@ -70,13 +71,14 @@ enum Event {
     Stop(Ending),
 }
 
-/// When this returns, QEMU has gone and the terminal is as it was.
-pub fn run(launch: &Launch, symbols: Symbols) -> Result<Ending> {
+/// With `network`, the machine has a card that those ports lead to. When this returns, QEMU has
+/// gone and the terminal is as it was.
+pub fn run(launch: &Launch, network: Option<Vec<Port>>, symbols: Symbols) -> Result<Ending> {
     let interactive = launch.options.line.is_none() && terminal::is_attached();
     let terminal_signals = if interactive { &[SIGHUP, SIGQUIT, SIGWINCH][..] } else { &[] };
     let signals = Signals::new([SIGINT, SIGTERM].iter().chain(terminal_signals))?;
     let _terminal = interactive.then(RawTerminal::enter).transpose()?;
-    let (mut qemu, links) = Qemu::start(launch)?;
+    let (mut qemu, links) = Qemu::start(launch, network)?;
     let started = Instant::now();
 
     let (events, inbox) = mpsc::channel();
@@ -86,9 +88,15 @@ pub fn run(launch: &Launch, symbols: Symbols) -> Result<Ending> {
     watch(&events, move || await_signal(signals, &uplink));
     watch(&events, move || Some(Event::LogEnded(log::follow(links.log, &symbols))));
 
-    // The links end when QEMU does. Both are read to their ends, so that no output is lost.
+    let mut open_links = 2;
+    if let Some(relay) = links.network {
+        open_links += 1;
+        watch(&events, move || Some(await_relay(relay)));
+    }
+
+    // The links end when QEMU does. All are read to their ends, so that no output is lost.
     let limit = launch.options.timeout.unwrap_or(Duration::MAX);
-    let (mut power_off, mut open_links) = (None, 2);
+    let mut power_off = None;
     while open_links > 0 {
         match inbox.recv_timeout(limit.saturating_sub(started.elapsed())) {
             Ok(Event::LogEnded(code)) => power_off = code,
@@ -116,6 +124,15 @@ fn relay_console(link: UnixStream, uplink: &Uplink, events: &Sender<Event>) {
         let relayed = console::relay_output(link, &for_output, &credits);
         Some(relayed.map_or_else(broken, |()| Event::OutputEnded))
     });
+}
+
+fn await_relay(relay: JoinHandle<io::Result<()>>) -> Event {
+    let error = match relay.join() {
+        Ok(Ok(())) => return Event::OutputEnded,
+        Ok(Err(error)) => anyhow!("cannot forward connections: {error}"),
+        Err(_) => anyhow!("cannot forward connections"),
+    };
+    Event::Stop(Ending::Broken(error))
 }
 
 fn await_signal(mut signals: Signals, uplink: &Uplink) -> Option<Event> {

@@ -1,18 +1,21 @@
 //! The QEMU process and the machine that it emulates.
 
 use std::ffi::OsString;
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt;
 use skerry_abi::console::{MAX_CHUNK_BYTES, WINDOW_FRAMES};
 use skerry_abi::log::{EXIT_PORT, LOG_PORT};
+use skerry_forward::{Card, Port};
 use skerry_nvm::Medium;
 
 use super::Launch;
@@ -29,14 +32,16 @@ pub struct Qemu {
     _guardian: Guardian,
 }
 
-/// The launcher's ends of the guest's two links.
+/// The launcher's ends of the guest's links.
 pub struct Links {
     pub log: UnixStream,
     pub console: UnixStream,
+    /// The thread that serves the network card.
+    pub network: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Qemu {
-    pub fn start(launch: &Launch) -> Result<(Self, Links)> {
+    pub fn start(launch: &Launch, network: Option<Vec<Port>>) -> Result<(Self, Links)> {
         // QEMU joins the guardian's process group, so `kill 0` can hit no other process.
         let script = r#"rm -rf -- "$@"; kill -s KILL 0"#;
         let temporary = launch.state.and_then(State::temporary_folder).map(Path::as_os_str);
@@ -50,7 +55,8 @@ impl Qemu {
         let (log, guest_log) = UnixStream::pair()?;
         // QEMU inherits the boot image, and opens it by its descriptor.
         fcntl_setfd(launch.image, FdFlags::empty())?;
-        let mut command = command(launch);
+        let (card, network) = network.map(Card::connect).transpose()?.unzip();
+        let mut command = command(launch, card.as_ref());
         if launch.options.verbose {
             tell(format_args!("skerry: starting {command:?}"));
         }
@@ -63,7 +69,7 @@ impl Qemu {
         if launch.options.verbose {
             tell(format_args!("skerry: QEMU is process {}", process.id()));
         }
-        Ok((Self { process, _guardian: guardian }, Links { log, console }))
+        Ok((Self { process, _guardian: guardian }, Links { log, console, network }))
     }
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
@@ -81,7 +87,10 @@ impl Drop for Qemu {
 /// The links are QEMU's descriptors 0 and 1, and paths are arguments of their own, so no text of
 /// the user's is inside one of QEMU's comma-separated lists, except what [`attach_nvm`] escapes
 /// and what the system file's checks let into a device.
-fn command(Launch { options, shape, fabric, image, devices, state }: &Launch) -> Command {
+fn command(
+    Launch { options, shape, fabric, image, devices, state }: &Launch,
+    card: Option<&Card>,
+) -> Command {
     let mut qemu = Command::new(QEMU);
     qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
     qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57"]);
@@ -102,6 +111,7 @@ fn command(Launch { options, shape, fabric, image, devices, state }: &Launch) ->
     ] {
         qemu.args(["-device", device]);
     }
+    qemu.args(card.into_iter().flat_map(Card::qemu_arguments));
     qemu.args(devices.iter().flat_map(|device| ["-device", device.as_str()]));
     if let Some(state) = state {
         attach_nvm(&mut qemu, state);

@@ -1,0 +1,40 @@
+//! The network service: TCP sockets, served from a virtio network device and through loopback.
+//!
+//! No call holds up another: one that has to wait is answered when a change lets it go on.
+
+#![cfg_attr(guest, no_std, no_main)]
+
+extern crate alloc;
+
+mod batches;
+mod card;
+mod ports;
+mod service;
+mod shares;
+mod sockets;
+mod table;
+
+use skerry::device::Device;
+use skerry::net::protocol::{NetworkClient, SERVICE};
+use skerry::prelude::*;
+use skerry::server;
+
+use crate::card::Card;
+use crate::ports::Grants;
+use crate::service::Service;
+use crate::table::TableSession;
+
+#[skerry::main]
+fn main() -> Result<()> {
+    let (card, interrupt) = Card::open(Device::claim()?)?;
+    let service = Service::start(card, Grants::read()?);
+    let for_clients = service.clone();
+    server::listen(SERVICE, move |client| {
+        let badge = client.badge.ok_or(Error::PermissionDenied)?;
+        NetworkClient::serve(TableSession::open(&for_clients, badge))
+    })?;
+    loop {
+        service.borrow_mut().pump()?;
+        server::wait(&[&interrupt], None)?;
+    }
+}
