@@ -38,6 +38,7 @@ pub struct Context {
     pub sockets: RefCell<Option<Rc<crate::net::Table>>>,
     /// Why appends to a closed file could not be made durable.
     pub unsaved: Cell<Option<crate::Error>>,
+    pub objects: crate::cep::compartment::State,
     pub spawners: RefCell<Vec<(abi::GroupId, Rc<SpawnerClient>)>>,
 }
 
@@ -59,6 +60,7 @@ sys::vpe_local! {
         appenders: RefCell::new(Vec::new()),
         sockets: RefCell::new(None),
         unsaved: Cell::new(None),
+        objects: crate::cep::compartment::State::new(),
         spawners: RefCell::new(Vec::new()),
     };
 }

@@ -21,6 +21,7 @@ extern crate alloc;
 extern crate self as skerry;
 
 pub mod cap;
+pub mod capfs;
 pub mod cep;
 mod context;
 pub mod device;
@@ -48,6 +49,18 @@ pub mod wait;
 
 pub use error::{Error, Result};
 pub use skerry_abi as abi;
+/// Declares a class of objects, as a trait. [`cep::compartment`] has an example.
+///
+/// For `trait Counter` it makes `CounterObject`, a sealed [`Object`](cep::compartment::Object) with
+/// the same methods, and `CounterObject::serve` and `CounterObject::host`, which run them.
+///
+/// Arguments and results are any types that implement serde's traits, with [`Handle`](cep::Handle)s
+/// and objects anywhere in them. Those have to be global. In an argument that is a reference they
+/// are lent: the method gets local capabilities, which are revoked when it returns.
+///
+/// A method marked `#[requires(PERMISSIONS)]` runs only if the invoked data has those
+/// [software-defined](cep::Permissions::software) permissions.
+pub use skerry_macros::class;
 /// Marks a program's `main`. It returns `()`, an [`ExitCode`](process::ExitCode), or a [`Result`]
 /// of either, whose error is printed.
 pub use skerry_macros::main;

@@ -1,5 +1,6 @@
 //! The macros of the `skerry` crate, which re-exports and documents them.
 
+mod class;
 mod method;
 mod protocol;
 mod test;
@@ -13,6 +14,13 @@ pub fn protocol(arguments: TokenStream, item: TokenStream) -> TokenStream {
     parse_macro_input!(arguments as syn::parse::Nothing);
     let declaration = parse_macro_input!(item as ItemTrait);
     protocol::expand(declaration).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[proc_macro_attribute]
+pub fn class(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(arguments as syn::parse::Nothing);
+    let declaration = parse_macro_input!(item as ItemTrait);
+    class::expand(declaration).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 #[proc_macro_attribute]

@@ -63,6 +63,17 @@ faults! {
     Unexpected => "the memory does not hold what the batch expects",
     TooDeep => "more than 4,096 handles stand between the capabilities and their stored ancestors",
     Frozen => "the CEP server's records are damaged, so its memory can only be read",
+    ExecutableData => "an object's data must not have the permission execute",
+    NoCompartment => "nothing runs that object",
+    StackFull => "more than 16 invocations are nested",
+    Reentered => "the object waits for this very call to return",
+    HostAbsent => "the object's host is not among the callers",
+    OutOfTurn => "the client is in no call that it could go on with",
+    Crashed => "the compartment crashed",
+    OverBudget => "the compartment ran out of time",
+    Stopped => "the compartment has stopped, and has to be reset",
+    ObjectExists => "that data is an object of the class already",
+    TooManyObjects => "a client has at most 4,096 objects",
 }
 
 impl From<Fault> for Error {

@@ -33,6 +33,11 @@ impl Handle {
         Self { cep, id, owned: true }
     }
 
+    /// One that dropping leaves in the table.
+    pub(super) fn borrowed(cep: Cep, id: HandleId) -> Self {
+        Self { cep, id, owned: false }
+    }
+
     /// The client whose table it is in.
     pub fn cep(&self) -> &Cep {
         &self.cep

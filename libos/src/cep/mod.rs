@@ -22,6 +22,7 @@
 //! ```
 
 mod batch;
+pub mod compartment;
 mod fault;
 mod handle;
 pub mod inspect;

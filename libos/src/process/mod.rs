@@ -102,7 +102,7 @@ fn spawner(group: GroupId) -> Result<Rc<SpawnerClient>> {
 #[derive(Debug)]
 pub struct Child {
     id: VpeId,
-    process: ProcessClient,
+    pub(crate) process: ProcessClient,
     kill_on_drop: bool,
 }
 

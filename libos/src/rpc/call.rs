@@ -126,7 +126,7 @@ fn recover(port: &mut Port, slot: CallSlot, deadline: Time, error: abi::Error) -
 
 /// Replaces the request in `message` with its reply.
 #[inline(never)]
-fn transact(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<()> {
+pub fn transact(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<()> {
     let port = round_trip(cap, message, deadline)?;
     message.clear();
     message.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)

@@ -61,7 +61,7 @@ fn collect(parcel: Parcel) -> Result<Cap> {
     }
 }
 
-fn blame(error: Error) -> &'static str {
+pub fn blame(error: Error) -> &'static str {
     context::with(|context| context.ferry_error.set(Some(error)));
     "a capability could not be moved"
 }

@@ -28,6 +28,7 @@
 //! ```
 
 mod events;
+mod relay;
 mod reply;
 mod request;
 mod sessions;
@@ -39,6 +40,8 @@ use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell, RefCell};
 
 pub use events::{Event, run, wait, wake_at};
+#[doc(hidden)]
+pub use relay::{Caller, Relay};
 pub use reply::{Reply, defer};
 #[doc(hidden)]
 pub use request::Request;

@@ -4,6 +4,7 @@
 //!
 //! | Layer | Job |
 //! |---|---|
+//! | `invoke` | objects, compartments and trusted stacks |
 //! | `machine` | the operations, and the jobs that finish long ones in steps |
 //! | `rules` | what one capability allows |
 //! | `tree`, `table` | the derivation tree, and one client's handles |
@@ -15,6 +16,7 @@
 extern crate alloc;
 
 mod format;
+mod invoke;
 mod machine;
 mod medium;
 mod rules;
@@ -24,6 +26,7 @@ mod table;
 mod tree;
 
 pub use format::RealmId;
+pub use invoke::{PartyId, Switch, Switching, Wire};
 pub use machine::{JobId, Machine, Outcome, Progress};
 pub use medium::{Address, Extent, Medium};
 use skerry::cep::Fault;

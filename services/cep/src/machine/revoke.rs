@@ -41,6 +41,13 @@ impl<M: Medium> Machine<M> {
         self.start(Job::Sweep(sweep))
     }
 
+    /// The same for one handle, however long that takes. It is for the end of a loan.
+    pub(crate) fn discard_at_once(&mut self, client: ClientId, handle: HandleId) -> Result<()> {
+        let mut sweep = self.mark(self.clients.find(client, handle)?.1.node, State::Dying);
+        while self.sweep(&mut sweep)?.is_none() {}
+        self.invalidate(client, handle)
+    }
+
     pub fn revoke_stored(
         &mut self,
         client: ClientId,

@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `session` | the protocol's methods |
+//! | `objects` | those of objects, and their invocations |
 //! | `service` | what the sessions share, and replies that wait for a job |
 //! | `region` | NVM as a medium |
 //! | `options` | its arguments |
@@ -11,6 +12,7 @@
 
 extern crate alloc;
 
+mod objects;
 mod options;
 mod region;
 mod service;
@@ -77,5 +79,6 @@ fn serve(service: &Service) -> Result<()> {
         let share = if service.take_was_called() { CLIENTS_SHARE } else { Duration::ZERO };
         let deadline = service.step().then(|| Instant::now() + share);
         server::wait(&[], deadline)?;
+        service.expire();
     }
 }

@@ -8,15 +8,17 @@ use skerry::prelude::*;
 use skerry::serde::Serialize;
 use skerry::server;
 use skerry::time::Instant;
-use skerry_cep::{JobId, Machine, Outcome, Progress};
+use skerry_cep::{JobId, Machine, Outcome, Progress, Switch};
 
+use crate::objects::Process;
 use crate::region::Region;
 
 type Waiter = Box<dyn FnOnce(Result<Outcome>)>;
 
 pub struct Service {
     pub region: String,
-    machine: RefCell<Machine<Region>>,
+    pub machine: RefCell<Machine<Region>>,
+    pub switch: RefCell<Switch<Process>>,
     waiters: RefCell<BTreeMap<JobId, Waiter>>,
     /// A private copy of what passes through a client's buffer.
     staging: RefCell<Vec<u8>>,
@@ -25,8 +27,8 @@ pub struct Service {
 
 impl Service {
     pub fn new(region: String, machine: Machine<Region>) -> Self {
-        let (waiters, staging, was_called) = Default::default();
-        Self { region, machine: RefCell::new(machine), waiters, staging, was_called }
+        let (switch, waiters, staging, was_called) = Default::default();
+        Self { region, machine: RefCell::new(machine), switch, waiters, staging, was_called }
     }
 
     /// Runs an operation, which must not drop a session, and sees to it that any job that it leaves

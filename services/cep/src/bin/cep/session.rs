@@ -6,19 +6,21 @@ use skerry::abi::object::Kind;
 use skerry::cap::{self, MemCap, Rights};
 use skerry::cep::inspect::{ClientInfo, NodeInfo, Page, RegionInfo};
 use skerry::cep::protocol::{
-    BUFFER_BYTES, BufferId, ByteBuf, Capabilities, CapabilitiesClient, INLINE_BYTES, Naming, Part,
-    Scope, Step, SystemCap,
+    BUFFER_BYTES, BufferId, ByteBuf, Capabilities, INLINE_BYTES, Naming, Part, Scope, Step,
+    SystemCap,
 };
 use skerry::cep::{ClientId, Fault, HandleId, Metadata, Party, Usage};
 use skerry::prelude::*;
-use skerry_cep::{Machine, Outcome, Progress};
+use skerry_cep::{Machine, Outcome, PartyId, Progress};
 
 use crate::region::Region;
 use crate::service::Service;
 
 pub struct Session {
-    service: Rc<Service>,
-    client: ClientId,
+    pub service: Rc<Service>,
+    pub client: ClientId,
+    /// Its place among those that invoke objects, from when it first needs one.
+    pub party: Option<PartyId>,
     buffer: Option<(MemCap, BufferId)>,
     may_inspect: bool,
 }
@@ -26,8 +28,16 @@ pub struct Session {
 impl Session {
     /// Makes the session of a client, which ends when that closes.
     pub fn open(service: Rc<Service>, client: ClientId) -> Result<cap::Session> {
-        let session = Self { service, client, buffer: None, may_inspect: false };
-        CapabilitiesClient::serve(session).map(Into::into)
+        Self::open_as(service, client, None)
+    }
+
+    pub fn open_as(
+        service: Rc<Service>,
+        client: ClientId,
+        party: Option<PartyId>,
+    ) -> Result<cap::Session> {
+        let session = Self { service, client, party, buffer: None, may_inspect: false };
+        skerry::rpc::serve(session, Self::dispatch)
     }
 
     #[inline]
@@ -58,6 +68,9 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        if let Some(party) = self.party {
+            self.service.switch(|switch| switch.leave(party));
+        }
         self.with(Machine::disconnect);
     }
 }

@@ -1,0 +1,151 @@
+//! Classes, and the compartments that run their objects.
+
+use alloc::rc::Rc;
+use core::marker::PhantomData;
+use core::ops::Deref;
+
+use super::protocol::{Home, ObjectId};
+use super::{Object, SESSION, objects, seal};
+use crate::abi::object::Limits;
+use crate::cep::{Cep, Fault, Handle, Permissions, SLOT_BYTES};
+use crate::process::{Child, Command};
+use crate::time::Duration;
+use crate::{Error, Result, abi, env, system};
+
+const DEFAULT_BUDGET: Duration = Duration::from_secs(10);
+const DEFAULT_MEMORY_BYTES: u64 = 64 << 20;
+/// The kernel capabilities of a compartment: its program, its heap and its windows.
+const CAPABILITIES: u32 = 2048;
+const CODE: Permissions = Permissions::GLOBAL.union(Permissions::EXECUTE);
+
+/// An object type, and the program that runs the methods of its objects. `O` is the type that
+/// [`class`](crate::class) makes.
+#[derive(Debug)]
+pub struct Class<O> {
+    blueprint: Blueprint,
+    budget: Duration,
+    object: PhantomData<O>,
+}
+
+#[derive(Clone, Debug)]
+struct Blueprint {
+    key: Rc<Handle>,
+    code: Rc<Handle>,
+    command: Command,
+}
+
+impl<O: From<Object>> Class<O> {
+    /// A class of a new type. Each compartment is a [bare](Command::bare) process that `command`
+    /// starts, and that calls `O::serve`.
+    pub fn new(cep: &Cep, command: &Command) -> Result<Self> {
+        Ok(Self::of(cep.new_type()?, cep.allocate(1)?.derive(0..1, CODE)?, command))
+    }
+
+    /// A class that has the same type at every boot, because it keeps that in the root `name`.
+    /// An object that was stored works again once its data is instantiated again.
+    pub fn persistent(cep: &Cep, name: &str, command: &Command) -> Result<Self> {
+        let kept = match cep.root(name) {
+            Err(Error::Cep(Fault::NoSuchRoot)) => {
+                let fresh = cep.allocate(SLOT_BYTES)?;
+                fresh.store_cap(0, &cep.new_type()?)?;
+                match cep.create_root(name, &fresh) {
+                    Ok(()) | Err(Error::Cep(Fault::RootExists)) => cep.root(name)?,
+                    Err(error) => return Err(error),
+                }
+            }
+            found => found?,
+        };
+        Ok(Self::of(kept.load_cap(0)?, kept.derive(0..1, CODE)?, command))
+    }
+
+    fn of(key: Handle, code: Handle, command: &Command) -> Self {
+        let blueprint = Blueprint { key: key.into(), code: code.into(), command: command.clone() };
+        Self { blueprint, budget: DEFAULT_BUDGET, object: PhantomData }.memory(DEFAULT_MEMORY_BYTES)
+    }
+
+    /// How long one call may take before its compartment is stopped: 10 s unless this is set.
+    pub fn budget(self, budget: Duration) -> Self {
+        Self { budget, ..self }
+    }
+
+    /// How much DRAM a compartment may allocate: 64 MiB unless this is set.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        let limits = Limits { capabilities: CAPABILITIES, memory_bytes: bytes };
+        self.blueprint.command.bare(limits).kill_on_drop(true);
+        self
+    }
+
+    /// Makes an object of `data`, and starts its compartment, which gets that from
+    /// [`data`](super::data). It runs in this group, or in the next one that has a free PE.
+    pub fn instantiate(&self, data: &Handle) -> Result<Compartment<O>> {
+        let Blueprint { key, code, .. } = &self.blueprint;
+        let (sealed, data) = (seal(key, code, data, Permissions::SOFTWARE)?, data.copy()?);
+        let home = Home::Compartment { budget: self.budget };
+        let id = objects(key.cep()).bind(key.id(), sealed.code.id(), sealed.data.id(), home)?;
+        let blueprint = self.blueprint.clone();
+        let mut compartment =
+            Compartment { object: O::from(sealed), id, blueprint, data, process: None };
+        compartment.reset().map(|()| compartment)
+    }
+}
+
+/// An object, and the process in which its methods run. Dropping it ends both.
+#[derive(Debug)]
+pub struct Compartment<O> {
+    object: O,
+    id: ObjectId,
+    blueprint: Blueprint,
+    data: Handle,
+    process: Option<Child>,
+}
+
+impl<O: From<Object>> Compartment<O> {
+    /// The same object, with only the software-defined permissions that are `allowed`. It can be
+    /// [revoked](Object::revoke) on its own.
+    pub fn restrict(&self, allowed: Permissions) -> Result<O> {
+        seal(&self.blueprint.key, &self.blueprint.code, &self.data, allowed).map(O::from)
+    }
+
+    /// Fails with the reason why it has stopped, if it has.
+    pub fn status(&self) -> Result<()> {
+        objects(self.data.cep()).status(self.id)
+    }
+
+    /// Replaces the process with a new one, which has nothing of the old one's but what is in the
+    /// object's data. Every copy of the object leads to the new one, and calls in progress fail.
+    pub fn reset(&mut self) -> Result<()> {
+        let server = objects(self.data.cep());
+        let mut command = self.blueprint.command.clone();
+        command.bequeath(SESSION, server.restart(self.id, self.data.id())?);
+        self.process = None;
+        let process = self.process.insert(spawn_nearby(&mut command)?);
+        server.supervise(self.id, &process.process)
+    }
+}
+
+fn spawn_nearby(command: &mut Command) -> Result<Child> {
+    let (topology, own) = (system::topology(), env::group());
+    let later = topology.group_ids().filter(|&group| group >= own);
+    later
+        .chain(topology.group_ids().filter(|&group| group < own))
+        .map(|group| command.group(group).spawn())
+        .find(|spawned| !matches!(spawned, Err(Error::System(abi::Error::NoFreePe))))
+        .unwrap_or_else(|| {
+            Err(Error::other("no PE is free for a compartment; boot with more --pes"))
+        })
+}
+
+impl<O> Deref for Compartment<O> {
+    type Target = O;
+
+    fn deref(&self) -> &O {
+        &self.object
+    }
+}
+
+impl<O> Drop for Compartment<O> {
+    fn drop(&mut self) {
+        // It fails only if the server has gone.
+        let _ = objects(self.data.cep()).unbind(self.id);
+    }
+}

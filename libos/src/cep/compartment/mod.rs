@@ -1,0 +1,155 @@
+//! Object capabilities, whose methods run in compartments.
+//!
+//! An [`Object`] is a pair of capabilities that are sealed with one type: the code of a [`Class`],
+//! and the data of one instance. Its holder can invoke it, store it and pass it on, but cannot
+//! reach the data. The CEP server checks each invocation, and enters the object's [`Compartment`]:
+//! a process that holds only that data and the arguments that it is passed.
+//!
+//! ```no_run
+//! use skerry::cep::compartment::{self, Class};
+//! use skerry::cep::{Cep, Handle, Permissions};
+//! use skerry::prelude::*;
+//! use skerry::process::Command;
+//!
+//! const ADD: Permissions = Permissions::software(0);
+//!
+//! #[skerry::class]
+//! trait Counter {
+//!     fn get(&mut self) -> Result<u8>;
+//!     #[requires(ADD)]
+//!     fn add(&mut self, amount: u8) -> Result<()>;
+//! }
+//!
+//! struct Count(Handle);
+//!
+//! impl Counter for Count {
+//!     fn get(&mut self) -> Result<u8> {
+//!         let mut count = [0];
+//!         self.0.load(0, &mut count).map(|()| count[0])
+//!     }
+//!
+//!     fn add(&mut self, amount: u8) -> Result<()> {
+//!         let sum = self.get()? + amount;
+//!         self.0.store(0, &[sum])
+//!     }
+//! }
+//!
+//! # fn counter() -> Result<()> {
+//! if compartment::is_inside() {
+//!     return CounterObject::serve(Count(compartment::data()?));
+//! }
+//! let cep = Cep::connect("cep")?;
+//! let class = Class::<CounterObject>::new(&cep, &Command::new("counter"))?;
+//! let counter = class.instantiate(&cep.allocate(1)?)?;
+//! counter.add(2)?;
+//!
+//! let viewer = counter.restrict(Permissions::empty())?;
+//! assert_eq!(viewer.get(), Ok(2));
+//! assert!(viewer.add(1).is_err());
+//! # Ok(()) }
+//! ```
+
+mod cargo;
+mod class;
+#[doc(hidden)]
+pub mod crossing;
+mod file;
+mod hosted;
+#[doc(hidden)]
+pub mod protocol;
+
+use core::cell::{OnceCell, RefCell};
+
+use serde::{Deserialize, Serialize};
+
+pub use class::{Class, Compartment};
+pub use file::{File, FileObject};
+pub use hosted::Hosted;
+use protocol::ObjectsClient;
+
+use super::{Cep, Handle, Permissions};
+use crate::cap::{Capability, Session};
+use crate::{Error, Result, context, env};
+
+/// The most invocations that can be nested.
+pub const MAX_DEPTH: usize = 16;
+/// The most capabilities in the arguments or the result of a method. An object is two.
+pub const MAX_CAPABILITIES: usize = 16;
+/// The most that the encoded arguments or result of a method take.
+pub const MAX_PAYLOAD_BYTES: usize = 3840;
+
+/// The label under which a compartment gets its session with the CEP server.
+const SESSION: &str = "compartment";
+
+/// A sealed pair of code and data, of any class. It converts to and from the type that
+/// [`class`](crate::class) makes, which has the methods.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Object {
+    /// The class, which has `EXECUTE`.
+    pub code: Handle,
+    /// The instance, whose software-defined permissions say which methods may be invoked.
+    pub data: Handle,
+}
+
+impl Object {
+    /// Another, which is revoked with this one.
+    pub fn copy(&self) -> Result<Self> {
+        Ok(Self { code: self.code.copy()?, data: self.data.copy()? })
+    }
+
+    /// Revokes it, and every copy that was made of it.
+    pub fn revoke(&self) -> Result<()> {
+        self.data.revoke()
+    }
+}
+
+/// Seals a pair, in which `data` keeps those of its software-defined permissions that are `allowed`.
+fn seal(key: &Handle, code: &Handle, data: &Handle, allowed: Permissions) -> Result<Object> {
+    let has = data.metadata()?;
+    let kept = has.permissions & (Permissions::GLOBAL | (allowed & Permissions::SOFTWARE));
+    Ok(Object { code: code.seal(key)?, data: data.derive(0..has.len, kept)?.seal(key)? })
+}
+
+fn objects(cep: &Cep) -> ObjectsClient {
+    cep.server().session().share().into()
+}
+
+/// What a program keeps about invocations.
+pub(crate) struct State {
+    /// The session of a compartment.
+    inside: OnceCell<Cep>,
+    cargo: RefCell<cargo::Cargo>,
+    hosted: RefCell<hosted::Registry>,
+}
+
+impl State {
+    pub(crate) const fn new() -> Self {
+        Self {
+            inside: OnceCell::new(),
+            cargo: RefCell::new(cargo::Cargo::new()),
+            hosted: RefCell::new(hosted::Registry::new()),
+        }
+    }
+}
+
+#[inline(always)]
+fn with<T>(action: impl FnOnce(&State) -> T) -> T {
+    context::with(|context| action(&context.objects))
+}
+
+fn inside() -> Result<Cep> {
+    let session = env::granted::<Session>(SESSION)
+        .map_err(|_| Error::other("the program was not started as a compartment"))?;
+    Ok(with(|state| state.inside.get_or_init(|| session.into()).clone()))
+}
+
+/// Whether this process was started as a compartment.
+pub fn is_inside() -> bool {
+    env::granted::<Session>(SESSION).is_ok()
+}
+
+/// In a compartment, the data of its object, unsealed.
+pub fn data() -> Result<Handle> {
+    let cep = inside()?;
+    objects(&cep).data().map(|id| cep.adopt(id))
+}

@@ -1,0 +1,147 @@
+//! A session's part in objects: their protocol, and the crossings between callers and methods.
+
+use skerry::abi::Time;
+use skerry::cap::{self, Capability};
+use skerry::cep::HandleId;
+use skerry::cep::compartment::protocol::{CROSS, Home, ObjectId, Objects};
+use skerry::cep::protocol::Capabilities;
+use skerry::prelude::*;
+use skerry::process::ProcessClient;
+use skerry::rpc::{Buffer, Request};
+use skerry::server::{self, Caller, Relay};
+use skerry::sys;
+use skerry::time::{Duration, Instant};
+use skerry_cep::{PartyId, Switching, Wire};
+
+use crate::region::Region;
+use crate::service::Service;
+use crate::session::Session;
+
+/// How long the server waits for room at a spawner. A compartment's owner kills it too, in the end.
+const KILL_PATIENCE: Duration = Duration::from_millis(5);
+
+type Switched<'a, 'b, 'c> = Switching<'a, Process, Region, Replies<'b, 'c>>;
+
+/// A compartment's process, which dropping this kills.
+pub struct Process(ProcessClient);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // A client chose the session, so the server does not wait for its answer.
+        let session = self.0.session().share().with_timeout(Some(KILL_PATIENCE));
+        let _ = ProcessClient::from(session).start().kill();
+    }
+}
+
+pub struct Replies<'a, 'b>(&'a mut Relay<'b>);
+
+impl Wire for Replies<'_, '_> {
+    #[inline(always)]
+    fn now(&self) -> Time {
+        sys::now()
+    }
+
+    #[inline(always)]
+    fn reply(&mut self, caller: Caller) -> &mut Buffer {
+        self.0.to(caller)
+    }
+
+    fn wake_at(&mut self, time: Time) {
+        let wait = Duration::from_nanos(time.0.saturating_sub(sys::now().0));
+        server::wake_at(Instant::now() + wait);
+    }
+}
+
+impl Service {
+    #[inline(always)]
+    fn switching<T>(&self, relay: &mut Relay, action: impl FnOnce(&mut Switched) -> T) -> T {
+        self.with(|machine| action(&mut self.switch.borrow_mut().on(machine, Replies(relay))))
+    }
+
+    /// Stops the compartments that have run out of time.
+    pub fn expire(&self) {
+        let (mut switch, mut machine) = (self.switch.borrow_mut(), self.machine.borrow_mut());
+        Relay::apart(|relay| switch.on(&mut machine, Replies(relay)).expire());
+    }
+
+    /// Runs an operation that may answer other clients' calls.
+    pub fn switch<T>(&self, action: impl FnOnce(&mut Switched) -> T) -> T {
+        Relay::apart(|relay| self.switching(relay, action))
+    }
+}
+
+impl Session {
+    /// Handles a request of either protocol, or a crossing.
+    #[inline]
+    pub fn dispatch(&mut self, request: &mut Request) -> Result<()> {
+        if request.opcode() == CROSS {
+            return self.cross(request);
+        }
+        match Capabilities::dispatch_request(self, request) {
+            Err(Error::UnknownMethod) => self.dispatch_objects(request),
+            result => result,
+        }
+    }
+
+    #[cold]
+    fn dispatch_objects(&mut self, request: &mut Request) -> Result<()> {
+        Objects::dispatch_request(self, request)
+    }
+
+    #[inline(never)]
+    fn cross(&mut self, request: &mut Request) -> Result<()> {
+        let party = self.party()?;
+        request.relay(|caller, message, relay| {
+            self.service.switching(relay, |switch| switch.cross(party, caller, message));
+        })
+    }
+
+    #[inline(always)]
+    fn party(&mut self) -> Result<PartyId> {
+        match self.party {
+            Some(party) => Ok(party),
+            None => Ok(*self.party.insert(self.service.switch.borrow_mut().join(self.client)?)),
+        }
+    }
+
+    fn as_party<T>(
+        &mut self,
+        action: impl FnOnce(&mut Switched, PartyId) -> Result<T>,
+    ) -> Result<T> {
+        let party = self.party()?;
+        self.service.switch(|switch| action(switch, party))
+    }
+}
+
+impl Objects for Session {
+    fn bind(
+        &mut self,
+        key: HandleId,
+        code: HandleId,
+        data: HandleId,
+        home: Home,
+    ) -> Result<ObjectId> {
+        self.as_party(|switch, owner| switch.bind(owner, [key, code, data], home))
+    }
+
+    fn unbind(&mut self, object: ObjectId) -> Result<()> {
+        self.as_party(|switch, owner| switch.unbind(owner, object))
+    }
+
+    fn restart(&mut self, object: ObjectId, data: HandleId) -> Result<cap::Session> {
+        let (client, party) = self.as_party(|switch, owner| switch.restart(owner, object, data))?;
+        Self::open_as(self.service.clone(), client, Some(party))
+    }
+
+    fn supervise(&mut self, object: ObjectId, process: ProcessClient) -> Result<()> {
+        self.as_party(|switch, owner| switch.supervise(owner, object, Process(process)))
+    }
+
+    fn status(&mut self, object: ObjectId) -> Result<()> {
+        self.as_party(|switch, owner| switch.status(owner, object))
+    }
+
+    fn data(&mut self) -> Result<HandleId> {
+        self.as_party(|switch, party| switch.data(party))
+    }
+}

@@ -1,0 +1,84 @@
+//! Giving a party control, together with the capabilities in its arguments or result.
+
+use alloc::vec::Vec;
+
+use skerry::cep::compartment::protocol::{self, Arrival, Body, Carried, Tenure};
+use skerry::cep::{ClientId, HandleId, Permissions};
+
+use super::{PartyId, Switching, Wire};
+use crate::rules::Rules;
+use crate::{Medium, Result};
+
+/// A capability that a callee has for one call.
+pub(super) struct Loan {
+    pub lender: ClientId,
+    /// The parent of the borrower's handle. Revoking that handle would miss what the borrower has
+    /// derived before dropping it.
+    anchor: HandleId,
+    borrower: ClientId,
+    handle: Option<HandleId>,
+}
+
+impl<P, M: Medium, W: Wire> Switching<'_, P, M, W> {
+    /// Answers the call that `to` waits in, if it is still there. If this fails, nothing has moved.
+    #[inline(always)]
+    pub(super) fn deliver(
+        &mut self,
+        from: ClientId,
+        to: PartyId,
+        arrival: Arrival,
+        body: Body,
+    ) -> Result<Vec<Loan>> {
+        let party = &self.switch.parties[to];
+        let (mut loans, mut moved) = (Vec::new(), Vec::new());
+        let Some(caller) = party.waiting else { return Ok(loans) };
+        if !body.carried.is_empty() {
+            (moved, loans) = self.carry(from, party.client, body.carried)?;
+        }
+        self.switch.parties[to].waiting = None;
+        protocol::compose(self.wire.reply(caller), arrival, Body { carried: &moved, ..body });
+        Ok(loans)
+    }
+
+    #[inline(never)]
+    fn carry(
+        &mut self,
+        from: ClientId,
+        to: ClientId,
+        carried: &[Carried],
+    ) -> Result<(Vec<Carried>, Vec<Loan>)> {
+        let (mut moved, mut loans) = (Vec::new(), Vec::new());
+        let result = carried.iter().try_for_each(|carried| {
+            let (handle, tenure) = (carried.handle(), carried.tenure());
+            self.machine.metadata(from, handle)?.require(Permissions::GLOBAL)?;
+            let child = match tenure {
+                Tenure::Given => self.machine.lend(from, handle, to, Permissions::all())?,
+                Tenure::Lent => {
+                    let anchor = self.machine.copy(from, handle)?;
+                    let child = self.machine.lend(from, anchor, to, !Permissions::GLOBAL);
+                    let handle = child.as_ref().ok().copied();
+                    loans.push(Loan { lender: from, anchor, borrower: to, handle });
+                    child?
+                }
+            };
+            moved.push(Carried::new(child, tenure));
+            Ok(())
+        });
+        if let Err(error) = result {
+            moved.iter().for_each(|moved| _ = self.machine.invalidate(to, moved.handle()));
+            self.recall(loans);
+            return Err(error);
+        }
+        Ok((moved, loans))
+    }
+
+    /// Revokes what was lent, and all that was made of it.
+    #[inline(always)]
+    pub(super) fn recall(&mut self, loans: Vec<Loan>) {
+        for Loan { lender, anchor, borrower, handle } in loans {
+            // Either fails only if its holder has dropped the handle, or has ended.
+            let _ = handle.map(|handle| self.machine.invalidate(borrower, handle));
+            let _ = self.machine.discard_at_once(lender, anchor);
+        }
+    }
+}
