@@ -6,6 +6,10 @@ extern crate alloc;
 
 mod capture;
 pub mod dissect;
+mod dissector;
 mod flow;
+mod sandboxes;
 
 pub use capture::{Capture, Record, Timestamp};
+pub use dissector::{Dissect, serve};
+pub use sandboxes::{Division, Policy, Sandboxes};

@@ -57,7 +57,7 @@ impl<'a> Arguments<'a> {
         self.value(letter).is_some()
     }
 
-    /// The value that the option was given last.
+    /// The value that the option was given last. For one that takes none, the letter it was given as.
     pub fn value(&self, letter: char) -> Option<&'a str> {
         self.flags.iter().rfind(|(flag, _)| flag.letters.contains(letter)).map(|&(_, value)| value)
     }
@@ -147,8 +147,11 @@ impl Manual {
             let (letter, after) = rest.split_at(rest.ceil_char_boundary(1));
             let flag = self.flags.iter().find(|flag| flag.letters.contains(letter));
             let flag = flag.ok_or_else(|| unknown(letter))?;
-            let (value, after) =
-                if flag.long.contains(' ') { (value_of(flag, after)?, "") } else { ("", after) };
+            let (value, after) = if flag.long.contains(' ') {
+                (value_of(flag, after)?, "")
+            } else {
+                (letter, after)
+            };
             arguments.flags.push((flag, value));
             rest = after;
         }

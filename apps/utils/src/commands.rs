@@ -2,11 +2,11 @@
 
 use skerry::prelude::*;
 use skerry_shell::builtins::{ECHO, FALSE, TRUE};
-use skerry_shell::manual::{Flag, Manual, Refusal};
+use skerry_shell::manual::{Flag, Manual, Order, Refusal};
 use skerry_shell::state::Status;
 
 use crate::invocation::Invocation;
-use crate::{demo, files, help, inspect, service, system, text};
+use crate::{capfs, demo, files, gzip, help, inspect, pcapdump, service, system, text};
 
 /// An error ends the command. One that concerns a single operand goes to [`Invocation::report`].
 type Run = fn(&mut Invocation) -> Result<()>;
@@ -32,6 +32,28 @@ pub const SKERRY: &[Utility] = &[
     utility(inspect::ps, "ps", "List the VPEs, and whom they wait on", &[]),
     utility(inspect::kernels, "kernels", "Show each kernel's PEs, memory, capabilities and messages", &[]),
     utility(service::run, "service [ACTION] [NAME]", "List the system's programs, or start, stop, restart or kill one", &[]),
+    Utility {
+        manual: Manual::new("capfs [VERB...]", "Use the capability file system; alone, list the verbs").order(Order::First),
+        run: capfs::run,
+    },
+    utility(gzip::cgzip, "cgzip [FILE...]", "Compress as gzip does, with the codec in a compartment", &[
+        Flag::new("d", "decompress", "decompress"),
+        Flag::new("c", "stdout", "write to standard output, and keep the files"),
+        Flag::new("k", "keep", "keep the files"),
+        Flag::new("f", "force", "replace files; with -dc, pass on what is not gzip"),
+        Flag::new("t", "test", "only check the archives"),
+        Flag::new("n", "no-name", "leave the name and time out of the archive"),
+        Flag::new("12345678", "fast", "compress fastest; -2 to -8 lie between, and -6 is usual"),
+        Flag::new("9", "best", "compress best"),
+    ]),
+    utility(pcapdump::run, "pcapdump [FILE]", "Describe a capture's packets, with the dissectors in compartments", &[
+        Flag::new("r", "read FILE", "another way to name the file"),
+        Flag::new("c", "count PACKETS", "stop after so many"),
+        Flag::new("g", "groups COUNT", "a compartment for each of so many groups of flows (8)"),
+        Flag::new("p", "protocols", "a compartment for each protocol instead, nested"),
+        Flag::new("R", "reset PACKETS", "reset a compartment after so many (10000)"),
+        Flag::new("b", "budget MILLISECONDS", "stop one that takes longer for a packet (5000)"),
+    ]),
     utility(system::poweroff, "poweroff [STATUS]", "Stop every kernel and power off", &[]),
 ];
 

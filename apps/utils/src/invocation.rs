@@ -12,6 +12,7 @@ use skerry_shell::syntax::Quote;
 const BUFFER_BYTES: usize = 16 << 10;
 
 pub struct Invocation<'a> {
+    name: &'static str,
     manual: &'static Manual,
     pub arguments: Arguments<'a>,
     pub status: Status,
@@ -21,11 +22,17 @@ pub struct Invocation<'a> {
 impl<'a> Invocation<'a> {
     pub fn new(manual: &'static Manual) -> Self {
         Self {
+            name: manual.name(),
             manual,
             arguments: Arguments::default(),
             status: Status::SUCCESS,
             unwritten: Vec::new(),
         }
+    }
+
+    /// A run of one of this command's verbs, which has a manual of its own.
+    pub fn for_verb<'b>(&self, manual: &'static Manual) -> Invocation<'b> {
+        Invocation { name: self.name, ..Invocation::new(manual) }
     }
 
     pub fn print(&mut self, text: impl Display) {
@@ -41,7 +48,7 @@ impl<'a> Invocation<'a> {
             Ok(()) => {}
             Err(Error::BrokenPipe) => process::exit(Status::BROKEN_PIPE.0),
             Err(error) => {
-                eprintln!("{}: cannot write: {error}", self.manual.name());
+                eprintln!("{}: cannot write: {error}", self.name);
                 process::exit(Status::FAILURE.0)
             }
         }
@@ -65,7 +72,7 @@ impl<'a> Invocation<'a> {
 
     fn complain(&mut self, status: Status, message: impl Display) {
         self.flush();
-        eprintln!("{}: {message}", self.manual.name());
+        eprintln!("{}: {message}", self.name);
         self.status = status;
     }
 

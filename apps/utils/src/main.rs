@@ -4,12 +4,15 @@
 
 extern crate alloc;
 
+mod capfs;
 mod commands;
 mod demo;
 mod files;
+mod gzip;
 mod help;
 mod inspect;
 mod invocation;
+mod pcapdump;
 mod service;
 mod system;
 mod table;
