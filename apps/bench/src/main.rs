@@ -9,6 +9,7 @@ extern crate alloc;
 mod capabilities;
 mod files;
 mod ipc;
+mod objects;
 mod peer;
 
 use skerry::env;
@@ -28,6 +29,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("revoke_local", || capabilities::revoke(Local, 1)),
     ("revoke_spanning", || capabilities::revoke(Spanning, 1)),
     ("revoke_100", || capabilities::revoke(Local, 100)),
+    ("cep_invoke", objects::invoke),
+    ("cep_reset", objects::reset),
     ("fs_stat", files::stat),
     ("fs_open_close", files::open_close),
     ("fs_create_4k", || files::create_write_unlink(files::IN_DRAM)),
@@ -67,6 +70,9 @@ fn main() -> Result<()> {
     let mut names: Vec<String> = env::args().skip(1).collect();
     if names == [peer::FLAG] {
         return peer::run();
+    }
+    if skerry::cep::compartment::is_inside() {
+        return objects::serve();
     }
     if names.is_empty() {
         names.extend(BENCHMARKS.iter().map(|(name, _)| name.to_string()));

@@ -8,12 +8,14 @@
 extern crate alloc;
 
 mod capabilities;
+mod capfs;
 #[cfg(guest)]
 mod fabric;
 mod files;
 mod gates;
 mod limits;
 mod net;
+mod objects;
 mod processes;
 mod protocols;
 mod puppet;
@@ -35,6 +37,7 @@ use tests;
 
 const SUITES: &[&[Test]] = &[
     capabilities::TESTS,
+    capfs::TESTS,
     #[cfg(guest)]
     fabric::TESTS,
     files::contents::TESTS,
@@ -43,6 +46,9 @@ const SUITES: &[&[Test]] = &[
     gates::TESTS,
     limits::TESTS,
     net::TESTS,
+    objects::dissectors::TESTS,
+    objects::isolation::TESTS,
+    objects::life::TESTS,
     processes::TESTS,
     protocols::TESTS,
 ];
@@ -65,6 +71,8 @@ fn main() -> Result<ExitCode> {
         ["--echo", port] => net::run_echo(port),
         ["--workshop"] => protocols::run(),
         ["--child", ref rest @ ..] => processes::child(rest),
+        ["--objects", ref rest @ ..] => objects::child(rest).map(|()| ExitCode::SUCCESS),
+        ["--capfs", name] => capfs::race(name),
         ["--crash", how] => puppet::crash(how).map(|()| ExitCode::FAILURE),
         ["--only", name] => tests.find(|test| test.0 == name).ok_or(Error::NotFound)?.1()
             .map(|()| ExitCode::SUCCESS),

@@ -15,6 +15,7 @@ macro_rules! scenarios {
 }
 
 mod add;
+mod compartments;
 mod crashes;
 mod endings;
 mod exhaustion;
@@ -49,6 +50,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         state::SCENARIOS,
         add::SCENARIOS,
         files::SCENARIOS,
+        compartments::SCENARIOS,
         machines::SCENARIOS,
         network::SCENARIOS,
         exhaustion::SCENARIOS,
