@@ -34,7 +34,7 @@ pub fn expand(mut declaration: ItemTrait) -> Result<TokenStream> {
         let gates =
             function.attrs.extract_if(.., |attribute| attribute.path().is_ident("requires"));
         let required = gates.map(|gate| gate.parse_args()).collect::<Result<_>>()?;
-        let is_reference = |input| matches!(input, &FnArg::Typed(ref typed) if matches!(*typed.ty, Type::Reference(_)));
+        let is_reference = |input: &FnArg| matches!(input, FnArg::Typed(typed) if matches!(*typed.ty, Type::Reference(_)));
         let lent = function.sig.inputs.iter().skip(1).map(is_reference).collect();
         entries.push(Entry { method, required, lent });
     }
