@@ -1,72 +1,70 @@
-//! How a leased value lies in its extent, so that no crash or revocation can tear it.
-//!
-//! The extent starts with a header that says where the value is. A short value follows the header
-//! in the same page, and both are written at once. A long one has two places: it is written to the
-//! idle one, and then the header is.
+//! Writing a string without the KV service.
 
+use alloc::vec;
 use alloc::vec::Vec;
-use core::ops::Range;
 
-use crate::abi::PAGE_SIZE;
+use super::extent::Header;
+use super::protocol::Loan;
+use crate::cap::Session;
+use crate::cep::Handle;
+use crate::{Error, Result};
 
-pub const HEADER_BYTES: usize = 8;
-
-/// Where in its extent a value is.
-#[derive(Clone, Copy, Debug)]
-pub struct Header {
-    start: u32,
-    len: u32,
+/// The sole use of one key's string, from [`Store::lease`](super::Store::lease).
+///
+/// It ends before anybody else reads or changes the key, and at the key's deadline. Its methods
+/// then fail with [`Error::REVOKED`], and change nothing. So when a write succeeds, nothing has
+/// come between it and the lease's earlier reads.
+///
+/// ```no_run
+/// use skerry::prelude::*;
+///
+/// # fn shout(store: &mut skerry::kv::Store) -> Result<()> {
+/// while let Some(mut lease) = store.lease("greeting", 64)? {
+///     match lease.read().and_then(|text| lease.write(text.to_ascii_uppercase())) {
+///         Err(error) if error == Error::REVOKED => continue,
+///         result => return result,
+///     }
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Lease {
+    pub(super) handle: Handle,
+    pub(super) loan: Loan,
+    pub(super) capacity: u32,
+    pub(super) header: Header,
+    /// The service ends a session's loans with it.
+    pub(super) _session: Session,
 }
 
-impl Header {
-    /// What a lease takes that has room for `capacity` bytes.
-    pub fn extent_bytes(capacity: u32) -> usize {
-        let places = if Self::is_short(capacity) { 1 } else { 2 };
-        HEADER_BYTES + places * capacity as usize
+impl Lease {
+    /// The key's value.
+    pub fn read(&self) -> Result<Vec<u8>> {
+        self.check_deadline()?;
+        let mut value = vec![0; self.loan.len as usize];
+        self.handle.load(self.header.start(), &mut value).map(|()| value)
     }
 
-    pub fn is_short(capacity: u32) -> bool {
-        u64::from(capacity) + HEADER_BYTES as u64 <= PAGE_SIZE
-    }
-
-    /// That of a value in the first place.
-    pub fn first(len: usize) -> Self {
-        Self { start: HEADER_BYTES as u32, len: len as u32 }
-    }
-
-    /// The start of an extent with `value` in the first place.
-    pub fn first_with(value: &[u8]) -> Vec<u8> {
-        [&Self::first(value.len()).to_bytes(), value].concat()
-    }
-
-    /// That of a value in the place that this one is not in.
-    pub fn other(self, capacity: u32, len: usize) -> Self {
-        let first = Self::first(len);
-        if self.start == first.start {
-            Self { start: first.start + capacity, ..first }
-        } else {
-            first
+    /// Replaces the value, durably and atomically. The key keeps its deadline.
+    pub fn write(&mut self, value: impl AsRef<[u8]>) -> Result<()> {
+        let value = value.as_ref();
+        if value.len() > self.capacity as usize {
+            return Err(Error::other("the value is longer than the lease's capacity"));
         }
+        self.check_deadline()?;
+        if Header::is_short(self.capacity) {
+            self.handle.store(0, &Header::first_with(value))?;
+        } else {
+            let header = self.header.other(self.capacity, value.len());
+            self.handle.store(header.start(), value)?;
+            self.handle.store(0, &header.to_bytes())?;
+            self.header = header;
+        }
+        self.loan.len = value.len() as u32;
+        Ok(())
     }
 
-    pub fn start(self) -> u64 {
-        self.start.into()
-    }
-
-    /// The value's bytes, if they lie within an extent of this length.
-    pub fn value_in(self, extent_bytes: u32) -> Option<Range<u32>> {
-        let end = self.start.checked_add(self.len).filter(|&end| end <= extent_bytes)?;
-        (self.start >= HEADER_BYTES as u32).then_some(self.start..end)
-    }
-
-    pub fn to_bytes(self) -> [u8; HEADER_BYTES] {
-        (u64::from(self.len) << 32 | u64::from(self.start)).to_le_bytes()
-    }
-}
-
-impl From<[u8; HEADER_BYTES]> for Header {
-    fn from(bytes: [u8; HEADER_BYTES]) -> Self {
-        let both = u64::from_le_bytes(bytes);
-        Self { start: both as u32, len: (both >> 32) as u32 }
+    fn check_deadline(&self) -> Result<()> {
+        if self.loan.is_due() { Err(Error::REVOKED) } else { Ok(()) }
     }
 }

@@ -1,7 +1,7 @@
 //! Copies of strings that native clients read or write directly.
 //!
-//! A copy lies in an *extent* of the medium's lending area. It is revoked before its key changes.
-//! One that is leased may be written, so it is also revoked before its key is read, and what it
+//! A copy lies in an *extent* of the medium's lending area. It is revoked before a change of its
+//! key is committed. One that is leased may be written, so it is also revoked before its key is read, and what it
 //! holds then becomes the key's value. Extents are handed out round and round the area, and each
 //! displaces the loans that it overlaps.
 
@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use skerry::kv::lease::{self, Header};
+use skerry::kv::extent::{HEADER_BYTES, Header};
 
 use super::{Db, Keyspace};
 use crate::store::{Fault, Medium, PAGE_BYTES};
@@ -51,6 +51,8 @@ pub struct Loans {
     next: u64,
     /// `None` during a replay, when a lease ends with the change that follows it.
     medium: Option<Rc<dyn Medium>>,
+    /// Those for reading that have ended since the last commit, which revokes them together.
+    ended: Vec<Extent>,
     /// Why a loan could not be ended. Nothing may be acknowledged after that.
     fault: Option<Fault>,
 }
@@ -62,9 +64,15 @@ impl Keyspace {
         Db::all().for_each(|db| self.end_loans(db));
     }
 
+    /// Makes sure that no client can use a loan that has ended.
     #[inline]
-    pub(crate) fn loan_fault(&self) -> Option<&Fault> {
-        self.loans.fault.as_ref()
+    pub(crate) fn revoke_ended(&mut self) -> Result<(), Fault> {
+        let Loans { ended, medium, fault, .. } = &mut self.loans;
+        if let Some(medium) = medium.as_ref().filter(|_| !ended.is_empty()) {
+            medium.revoke(ended)?;
+            ended.clear();
+        }
+        fault.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn loan(&self, db: Db, key: &[u8]) -> Option<(Extent, Access)> {
@@ -137,11 +145,9 @@ impl Keyspace {
         self.loans.by_extent.remove(&extent);
         self.loans.leases -= usize::from(access == Access::Lease);
         let Some(medium) = self.loans.medium.clone() else { return };
-        let settled = medium.revoke(extent).and_then(|()| match access {
-            Access::Read => Ok(()),
-            Access::Lease => self.settle(db, key, &*medium, extent),
-        });
-        if let Err(fault) = settled {
+        if access == Access::Read {
+            self.loans.ended.push(extent);
+        } else if let Err(fault) = self.settle(db, key, &*medium, extent) {
             self.loans.fault.get_or_insert(fault);
         }
     }
@@ -154,7 +160,8 @@ impl Keyspace {
         medium: &dyn Medium,
         extent: Extent,
     ) -> Result<(), Fault> {
-        let mut header = [0; lease::HEADER_BYTES];
+        medium.revoke(&[extent])?;
+        let mut header = [0; HEADER_BYTES];
         medium.read(extent.start, &mut header)?;
         let Some(entry) = self.peek(db, key) else { return Ok(()) };
         let (deadline, marks) = (entry.deadline, entry.marks.get());

@@ -15,8 +15,8 @@ pub trait Medium {
     /// It is durable when it returns. A write within one page is atomic.
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Fault>;
 
-    /// Takes back from every client its access to an extent that was lent.
-    fn revoke(&self, extent: Extent) -> Result<(), Fault>;
+    /// Takes back from every client its access to extents that were lent.
+    fn revoke(&self, extents: &[Extent]) -> Result<(), Fault>;
 }
 
 /// Why a store cannot be opened, or cannot go on. What it had committed is left as it is.

@@ -11,12 +11,14 @@
 mod format;
 mod log;
 mod medium;
+#[cfg(test)]
+mod tests;
 
 use alloc::rc::Rc;
 
-use skerry::kv::lease::Header;
+use skerry::kv::extent::Header;
 
-use self::format::LEAST_BYTES;
+pub use self::format::LEAST_BYTES;
 use self::log::{Log, Position};
 pub use self::medium::{Fault, Medium, PAGE_BYTES};
 use crate::keyspace::{Access, Db, Extent, Found, Keyspace, Value};
@@ -164,7 +166,7 @@ impl Store {
 
     #[inline]
     fn save(&mut self, keyspace: &mut Keyspace) -> Result<(), Fault> {
-        keyspace.loan_fault().cloned().map_or(Ok(()), Err)?;
+        keyspace.revoke_ended()?;
         match keyspace.journal().len() as u64 {
             0 => Ok(()),
             len if len + self.reserve_bytes() > self.log.free_bytes() => self.rewrite(keyspace),
@@ -189,7 +191,7 @@ impl Store {
         let mut is_over = false;
         while !is_over {
             is_over = keyspace.continue_lap(self.step_bytes() as usize);
-            keyspace.loan_fault().cloned().map_or(Ok(()), Err)?;
+            keyspace.revoke_ended()?;
             if !keyspace.journal().is_empty() {
                 self.append(keyspace)?;
             }
