@@ -6,7 +6,7 @@ use skerry_shell::manual::{Flag, Manual, Order, Refusal};
 use skerry_shell::state::Status;
 
 use crate::invocation::Invocation;
-use crate::{capfs, demo, files, gzip, help, inspect, pcapdump, service, system, text};
+use crate::{capfs, demo, files, gzip, help, inspect, kv, pcapdump, service, system, text};
 
 /// An error ends the command. One that concerns a single operand goes to [`Invocation::report`].
 type Run = fn(&mut Invocation) -> Result<()>;
@@ -54,6 +54,11 @@ pub const SKERRY: &[Utility] = &[
         Flag::new("R", "reset PACKETS", "reset a compartment after so many (10000)"),
         Flag::new("b", "budget MILLISECONDS", "stop one that takes longer for a packet (5000)"),
     ]),
+    Utility { run: kv::run, manual: Manual::new("kv COMMAND [ARGUMENT...]", "Run a Redis command, such as `kv set k v` or `kv get k`").order(Order::First).flags(&[
+        Flag::new("n", "database NUMBER", "in this database, and not in 0"),
+        Flag::new("x", "stdin", "with standard input as its last argument"),
+        Flag::new("r", "raw", "without a newline at the end"),
+    ]) },
     utility(system::poweroff, "poweroff [STATUS]", "Stop every kernel and power off", &[]),
 ];
 

@@ -12,6 +12,7 @@ mod gzip;
 mod help;
 mod inspect;
 mod invocation;
+mod kv;
 mod pcapdump;
 mod service;
 mod system;
