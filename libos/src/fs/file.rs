@@ -156,7 +156,8 @@ impl File {
         self.extent_for(offset, Access::ReadOnly)
     }
 
-    /// Like [`extent`](Self::extent). To be written, a hole gets memory first.
+    /// Like [`extent`](Self::extent). To be written, a hole gets memory first, and a file that
+    /// cannot be mapped is [`Error::Unsupported`].
     pub fn extent_for(&mut self, offset: u64, access: Access) -> Result<Option<Extent>> {
         let pages = self.request(|files, handle| files.for_mapping(handle, offset, access))?;
         Ok(pages.map(|(file_range, memory)| Extent { file_range, memory }))

@@ -250,7 +250,7 @@ impl Service {
     ) -> Result<Option<(Range<u64>, MemCap)>> {
         let &Description { inode, ref part, .. } = self.clients.open(file)?.file.readable()?;
         if part.is_some() || self.volume.storage().is_persistent() {
-            return Ok(None);
+            return if access == Access::ReadOnly { Ok(None) } else { Err(Error::Unsupported) };
         }
         self.observe(inode)?;
         let mut rights = Rights::READ | Rights::EXECUTE;

@@ -1,0 +1,306 @@
+//! Reading and writing.
+
+use linux_raw_sys::general::*;
+use skerry::abi::PAGE_SIZE;
+use skerry::io::SeekFrom;
+use skerry::prelude::*;
+
+use super::{Input, Output};
+use crate::descriptors::{Description, Fd};
+use crate::errno::{Errno, Result, require};
+use crate::memory::Address;
+use crate::objects::Regular;
+use crate::process::Process;
+use crate::signals::{Info, Signal};
+
+/// The most of the program's memory that one step of a transfer makes resident.
+const STEP_BYTES: usize = 256 << 10;
+/// The pieces of a write that is no longer than this are joined, so that it stays in one piece.
+const JOINED_BYTES: usize = 16 << 10;
+/// How much goes from one file to another at a time.
+const COPY_BYTES: usize = 64 << 10;
+/// The most that one call moves, as in Linux.
+const MAX_BYTES: usize = 0x7fff_f000;
+
+/// Bytes of the program's memory, and how many.
+pub type Piece = (Address, usize);
+
+fn offset(offset: i64) -> Result<Option<u64>> {
+    u64::try_from(offset).map(Some).map_err(|_| Errno::EINVAL)
+}
+
+/// The parts of `pieces` after their first `done` bytes, each of at most a step.
+fn steps(pieces: &[Piece], mut done: usize) -> impl Iterator<Item = Piece> {
+    pieces.iter().flat_map(move |&(start, len)| {
+        let (len, skipped) = (len.min(MAX_BYTES), done.min(len));
+        done -= skipped;
+        (skipped..len).step_by(STEP_BYTES).map(move |at| (start.plus(at), STEP_BYTES.min(len - at)))
+    })
+}
+
+impl Process {
+    /// The pieces that `count` of `iovec` name.
+    pub fn pieces(&mut self, vectors: Address, count: usize) -> Result<Vec<Piece>> {
+        require(count <= UIO_MAXIOV as usize, Errno::EINVAL)?;
+        let piece = |position| {
+            let [start, len]: [i64; 2] =
+                self.memory.get(vectors.plus(position * size_of::<iovec>()))?;
+            Ok((
+                Address(start as u64),
+                usize::try_from(len).map_err(|_| Errno::EINVAL)?.min(MAX_BYTES),
+            ))
+        };
+        (0..count).map(piece).collect()
+    }
+
+    /// Reads what is there, at an offset or at the position. It fails with `EAGAIN` if nothing is.
+    pub fn read_now(
+        &mut self,
+        from: &Description,
+        at: Option<u64>,
+        pieces: &[Piece],
+    ) -> Result<usize> {
+        let mut done = 0;
+        for (start, wanted) in steps(pieces, 0) {
+            // A buffer may be said to be longer than it is, as long as the bytes fit.
+            let len = match self.memory.bytes_mut(start, wanted) {
+                Ok(_) => wanted,
+                Err(_) => wanted.min((PAGE_SIZE - start.0 % PAGE_SIZE) as usize),
+            };
+            let read = self.memory.bytes_mut(start, len).and_then(|buffer| match at {
+                Some(offset) => from.object.read_at(offset + done as u64, buffer),
+                None => from.object.read(buffer),
+            });
+            match read {
+                Ok(count) if count == wanted => done += count,
+                Ok(count) => return Ok(done + count),
+                Err(_) if done > 0 => break,
+                Err(errno) => return Err(errno),
+            }
+        }
+        Ok(done)
+    }
+
+    fn read_pieces(&mut self, fd: Fd, at: Option<u64>, pieces: &[Piece]) -> Result<usize> {
+        let from = self.description(fd)?;
+        match self.read_now(&from, at, pieces) {
+            Err(Errno::EAGAIN) if !from.has(O_NONBLOCK) => self.block_for_input(&from),
+            read => read,
+        }
+    }
+
+    /// Writes from where an earlier attempt stopped, until all is written or it fails.
+    pub fn write_now(&mut self, to: &Description, at: Option<u64>, pieces: &[Piece]) -> Result<()> {
+        let done = &mut self.threads.current().progress.bytes;
+        let write = |mut bytes: &[u8], done: &mut usize| {
+            while !bytes.is_empty() {
+                let count = match at {
+                    Some(offset) => to.object.write_at(offset + *done as u64, bytes)?,
+                    None => to.object.write(bytes)?,
+                };
+                require(count > 0, Errno::EIO)?;
+                (bytes, *done) = (bytes.get(count..).ok_or(Errno::EIO)?, *done + count);
+            }
+            Ok::<_, Errno>(())
+        };
+        if pieces.len() > 1 && pieces.iter().map(|&(_, len)| len).sum::<usize>() <= JOINED_BYTES {
+            let mut joined = Vec::new();
+            for (start, len) in steps(pieces, *done) {
+                joined.extend_from_slice(self.memory.bytes(start, len)?);
+            }
+            return write(&joined, done);
+        }
+        steps(pieces, *done)
+            .try_for_each(|(start, len)| write(self.memory.bytes(start, len)?, done))
+    }
+
+    /// What a write returns, whose last step has ended with `result`.
+    pub fn conclude_write(&mut self, result: Result<()>, may_block: bool) -> Result<usize> {
+        let errno = match result {
+            Ok(()) => return Ok(self.threads.current().progress.bytes),
+            Err(Errno::EAGAIN) if may_block => self.block_for_change(),
+            Err(errno) => errno,
+        };
+        let thread = self.threads.current();
+        if errno == Errno::EPIPE {
+            thread.pending.add(Info::sent(Signal::known(SIGPIPE), SI_USER as i32, self.task.id));
+        }
+        Some(thread.progress.bytes).filter(|&done| done > 0 && errno != Errno::BLOCKED).ok_or(errno)
+    }
+
+    fn write_pieces(
+        &mut self,
+        fd: Fd,
+        at: Option<u64>,
+        pieces: &[Piece],
+        is_synced: bool,
+    ) -> Result<usize> {
+        let to = self.description(fd)?;
+        let written = self.write_now(&to, at, pieces);
+        if (is_synced || to.has(O_DSYNC))
+            && let Some(regular) = to.object.to::<Regular>()
+        {
+            regular.file().sync_all()?;
+        }
+        self.conclude_write(written, !to.has(O_NONBLOCK))
+    }
+
+    pub fn read(&mut self, fd: Fd, buffer: Output, len: usize) -> Result<usize> {
+        self.read_pieces(fd, None, &[(buffer.0, len)])
+    }
+
+    pub fn pread64(&mut self, fd: Fd, buffer: Output, len: usize, at: i64) -> Result<usize> {
+        self.read_pieces(fd, offset(at)?, &[(buffer.0, len)])
+    }
+
+    pub fn readv(&mut self, fd: Fd, vectors: Address, count: usize) -> Result<usize> {
+        self.preadv2(fd, vectors, count, -1, 0, 0)
+    }
+
+    pub fn preadv(&mut self, fd: Fd, vectors: Address, count: usize, at: i64) -> Result<usize> {
+        offset(at).and_then(|_| self.preadv2(fd, vectors, count, at, 0, 0))
+    }
+
+    pub fn preadv2(
+        &mut self,
+        fd: Fd,
+        vectors: Address,
+        count: usize,
+        at: i64,
+        _: u32,
+        flags: u32,
+    ) -> Result<usize> {
+        require(flags & !(RWF_HIPRI | RWF_DSYNC | RWF_SYNC) == 0, Errno::EOPNOTSUPP)?;
+        let pieces = self.pieces(vectors, count)?;
+        self.read_pieces(fd, if at == -1 { None } else { offset(at)? }, &pieces)
+    }
+
+    pub fn write(&mut self, fd: Fd, bytes: Input, len: usize) -> Result<usize> {
+        self.write_pieces(fd, None, &[(bytes.0, len)], false)
+    }
+
+    pub fn pwrite64(&mut self, fd: Fd, bytes: Input, len: usize, at: i64) -> Result<usize> {
+        self.write_pieces(fd, offset(at)?, &[(bytes.0, len)], false)
+    }
+
+    pub fn writev(&mut self, fd: Fd, vectors: Address, count: usize) -> Result<usize> {
+        self.pwritev2(fd, vectors, count, -1, 0, 0)
+    }
+
+    pub fn pwritev(&mut self, fd: Fd, vectors: Address, count: usize, at: i64) -> Result<usize> {
+        offset(at).and_then(|_| self.pwritev2(fd, vectors, count, at, 0, 0))
+    }
+
+    pub fn pwritev2(
+        &mut self,
+        fd: Fd,
+        vectors: Address,
+        count: usize,
+        at: i64,
+        _: u32,
+        flags: u32,
+    ) -> Result<usize> {
+        require(flags & !(RWF_HIPRI | RWF_DSYNC | RWF_SYNC) == 0, Errno::EOPNOTSUPP)?;
+        let pieces = self.pieces(vectors, count)?;
+        self.write_pieces(
+            fd,
+            if at == -1 { None } else { offset(at)? },
+            &pieces,
+            flags & !RWF_HIPRI != 0,
+        )
+    }
+
+    pub fn sendfile(
+        &mut self,
+        to: Fd,
+        from: Fd,
+        from_offset: Address,
+        len: usize,
+    ) -> Result<usize> {
+        self.copy_between((from, from_offset), (to, Address::NULL), len)
+    }
+
+    pub fn copy_file_range(
+        &mut self,
+        from: Fd,
+        from_offset: Address,
+        to: Fd,
+        to_offset: Address,
+        len: usize,
+        flags: u32,
+    ) -> Result<usize> {
+        require(flags == 0, Errno::EINVAL)?;
+        self.object::<Regular>(to, Errno::EINVAL)?;
+        self.copy_between((from, from_offset), (to, to_offset), len)
+    }
+
+    /// Each descriptor comes with where its offset is kept, or null for its own position.
+    fn copy_between(
+        &mut self,
+        (from, from_place): (Fd, Address),
+        (to, to_place): (Fd, Address),
+        len: usize,
+    ) -> Result<usize> {
+        let (source, target) =
+            (self.object::<Regular>(from, Errno::EINVAL)?, self.description(to)?);
+        let mut given = |place| self.memory.get_optional(place)?.map_or(Ok(None), offset);
+        let (from_offset, to_offset) = (given(from_place)?, given(to_place)?);
+        let start = from_offset.map_or_else(|| source.file().seek(SeekFrom::Current(0)), Ok)?;
+        let (mut buffer, mut done, len) = (vec![0; len.min(COPY_BYTES)], 0, len.min(MAX_BYTES));
+        let mut copy = || {
+            while done < len {
+                let room = COPY_BYTES.min(len - done);
+                let count = source.file().read_at(start + done as u64, &mut buffer[..room])?;
+                let (first, end) = (done, done + count);
+                while done < end {
+                    let bytes = &buffer[done - first..count];
+                    done += match to_offset {
+                        Some(offset) => target.object.write_at(offset + done as u64, bytes)?,
+                        None => target.object.write(bytes)?,
+                    };
+                }
+                if count < room {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let copied = copy();
+        if from_offset.is_none() {
+            source.file().seek(SeekFrom::Start(start + done as u64))?;
+        }
+        self.memory.put_optional(from_place, start + done as u64)?;
+        self.memory.put_optional(to_place, to_offset.unwrap_or(0) + done as u64)?;
+        // The offsets have moved, so it may block only before the first byte.
+        self.threads.current().progress.bytes = done;
+        self.conclude_write(copied, done == 0 && !target.has(O_NONBLOCK))
+    }
+
+    pub fn lseek(&mut self, fd: Fd, by: i64, whence: u32) -> Result<u64> {
+        let object = &self.task.descriptors.get(fd)?.object;
+        object.seek(match whence {
+            SEEK_SET => SeekFrom::Start(by as u64),
+            SEEK_CUR => SeekFrom::Current(by),
+            SEEK_END => SeekFrom::End(by),
+            // Holes need not be told from data.
+            SEEK_DATA | SEEK_HOLE => {
+                let len = object.stat()?.st_size;
+                require((0..len).contains(&by), Errno::ENXIO)?;
+                SeekFrom::Start(if whence == SEEK_DATA { by } else { len } as u64)
+            }
+            _ => return Err(Errno::EINVAL),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_go_on_where_the_last_attempt_stopped() {
+        let pieces = [(Address(100), 5), (Address(0), 0), (Address(1000), STEP_BYTES + 9)];
+        let rest: Vec<_> = steps(&pieces, 7).collect();
+        assert_eq!(rest, [(Address(1002), STEP_BYTES), (Address(1002).plus(STEP_BYTES), 7)]);
+    }
+}
