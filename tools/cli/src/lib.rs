@@ -14,6 +14,7 @@ mod description;
 mod forward;
 mod fs;
 mod image;
+mod linux;
 mod machine;
 mod nvm;
 mod options;

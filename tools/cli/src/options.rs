@@ -22,6 +22,10 @@ pub struct RunOptions {
     #[arg(long, value_name = "HOST[:GUEST]")]
     pub(crate) add: Vec<OsString>,
 
+    /// Copy a Linux program and its libraries in, by its path or its name on PATH; repeatable
+    #[arg(long, value_name = "PROGRAM")]
+    pub(crate) linux: Vec<PathBuf>,
+
     /// Put an optional program, such as guest-tests or bench, in /bin; repeatable
     #[arg(long, value_name = "PROGRAM")]
     pub(crate) with: Vec<String>,

@@ -7,6 +7,7 @@ use skerry_workspace::{Profile, Role, Workspace};
 
 use crate::description::{Description, catalog};
 use crate::image::{self, Addition};
+use crate::linux::{Linux, PERSONALITY};
 use crate::machine::{self, Launch, Symbols};
 use crate::options::RunOptions;
 use crate::state::State;
@@ -32,19 +33,35 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     }
     let additions: Vec<_> =
         options.add.iter().map(|argument| Addition::parse(argument)).collect::<Result<_>>()?;
+    let programs: Vec<_> = plan.linux_programs().chain(options.linux.iter().cloned()).collect();
+    let has_linux =
+        !programs.is_empty() || options.with.iter().any(|it| catalog[&**it] == PERSONALITY);
+    let linux = has_linux.then(|| Linux::find(&programs, &additions)).transpose()?;
+    if has_linux {
+        plan.put_linux_on_paths();
+    }
     machine::ensure_qemu(options.yes)?;
     let ports = options.ports.bind(&plan)?;
     let network = plan.has_network().then_some(ports);
 
-    let guests =
-        workspace.guests(|name| plan.starts(name) || options.with.iter().any(|with| with == name));
+    let guests = workspace.guests(|name| {
+        plan.starts(name)
+            || (has_linux && name == PERSONALITY)
+            || options.with.iter().any(|with| with == name)
+    });
     guests.build()?;
     let fabric = guests.file(Role::Fabric)?;
     let programs = guests.binaries.iter().map(|binary| binary.file.clone());
     let symbols = Symbols::new(workspace.source_roots(), fabric, programs.collect());
     let (shape, devices) = (plan.shape, &plan.qemu_devices());
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
-    let image = image::build(plan, &guests, &additions, state.as_ref().map(|it| it.devices))?;
+    let image = image::build(
+        plan,
+        &guests,
+        &additions,
+        linux.as_ref(),
+        state.as_ref().map(|it| it.devices),
+    )?;
 
     let launch = Launch { options, shape, fabric, image: &image, devices, state: state.as_ref() };
     let ending = machine::run(&launch, network, symbols)?;

@@ -8,7 +8,6 @@ use skerry::abi::PAGE_SIZE;
 use skerry::cap::Rights;
 use skerry::fs::{self, File};
 
-
 use crate::descriptors::Fd;
 use crate::errno::{Errno, Result, require};
 use crate::memory::{Address, Origin, pages};

@@ -63,8 +63,9 @@ impl Process {
         match request {
             TCGETS => {
                 let (mut settings, modes) = (self.terminal_settings(), terminal.modes()?);
-                let set =
-                    |flags: &mut u32, flag: u32, on: bool| *flags = *flags & !flag | (flag * u32::from(on));
+                let set = |flags: &mut u32, flag: u32, on: bool| {
+                    *flags = *flags & !flag | (flag * u32::from(on))
+                };
                 set(&mut settings.c_lflag, ICANON, modes.lines);
                 set(&mut settings.c_lflag, ECHO, modes.echo);
                 set(&mut settings.c_lflag, ISIG, modes.interrupts);

@@ -14,7 +14,7 @@ mod syntax;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -28,6 +28,7 @@ use self::nvm::NvmTable;
 use self::resolve::Resolver;
 pub use self::syntax::scalar;
 use self::syntax::{Name, ProgramTable, SystemFile};
+use crate::linux;
 use crate::shape::{Shape, ShapeRequest};
 
 /// The names in /bin, each with the binary that it is or is an alias of.
@@ -62,6 +63,8 @@ pub struct Plan {
 struct Planned {
     program: Program,
     binary: String,
+    /// The Linux program that the binary runs, as the host names it.
+    linux: Option<PathBuf>,
     qemu_device: Option<QemuDevice>,
 }
 
@@ -111,6 +114,7 @@ impl Description {
         let services = resolve::services(&entries).map_err(explain)?;
         file.nvm.check_regions(&entries).map_err(explain)?;
         let resolver = Resolver {
+            folder: Path::new(&self.path).parent().unwrap_or(Path::new("")),
             catalog,
             services: &services,
             groups: shape.topology.groups.into(),
@@ -154,6 +158,20 @@ impl Plan {
 
     pub fn grants_port(&self, port: u16) -> bool {
         self.programs.iter().flat_map(|it| &it.program.ports).any(|range| range.contains(port))
+    }
+
+    pub fn linux_programs(&self) -> impl Iterator<Item = PathBuf> {
+        self.programs.iter().filter_map(|planned| planned.linux.clone())
+    }
+
+    /// Has each program that searches for commands find Linux programs first.
+    pub fn put_linux_on_paths(&mut self) {
+        let variables = self.programs.iter_mut().flat_map(|planned| &mut planned.program.env);
+        for (_, folders) in variables.filter(|(name, _)| name == "PATH") {
+            if !folders.split(':').any(|folder| folder == linux::PROGRAMS) {
+                *folders = format!("{}:{folders}", linux::PROGRAMS);
+            }
+        }
     }
 
     pub fn append_main_arguments(&mut self, arguments: [&str; 2]) {

@@ -1,5 +1,7 @@
 //! Checks one program's table against the rest of the system, and turns names into numbers.
 
+use std::path::{Path, PathBuf};
+
 use std::collections::BTreeSet;
 
 use skerry_abi::system::{INIT_SERVICE, Mount, Program, Restart};
@@ -9,9 +11,12 @@ use super::mistake::Mistake;
 use super::syntax::{Name, Placement};
 use super::{Catalog, Entry, Planned};
 use crate::image::guest_path;
+use crate::linux;
 use crate::suggest::suggest;
 
 pub struct Resolver<'a> {
+    /// Where the system file is.
+    pub folder: &'a Path,
     pub catalog: &'a Catalog<'a>,
     /// What the system's programs serve.
     pub services: &'a [String],
@@ -43,11 +48,12 @@ impl Resolver<'_> {
     pub fn program(&self, entry: Entry) -> Result<Planned, Mistake> {
         let table = entry.table;
         let (name, binary) = self.name_and_binary(entry)?;
+        let linux = self.linux(entry)?;
         let program = Program {
             name: name.to_owned(),
             image: Span::default(),
             groups: self.groups(entry)?,
-            args: table.args.clone(),
+            args: linux.iter().map(|(_, place)| place).chain(&table.args).cloned().collect(),
             env: table.env.iter().map(variable).collect::<Result<_, _>>()?,
             serves: self.service_set(table.serves.iter())?,
             uses: self.service_set(table.connects_to())?,
@@ -63,11 +69,35 @@ impl Resolver<'_> {
             restart: restart(entry)?,
         };
         let qemu_device = table.device.as_ref().map_or(Ok(None), |table| table.qemu_device())?;
-        Ok(Planned { program, binary: binary.to_owned(), qemu_device })
+        Ok(Planned {
+            program,
+            binary: binary.to_owned(),
+            linux: linux.map(|(program, _)| program),
+            qemu_device,
+        })
+    }
+
+    /// Its Linux program on the host, and in the guest.
+    fn linux(&self, entry: Entry) -> Result<Option<(PathBuf, String)>, Mistake> {
+        let Some(named) = &entry.table.linux else { return Ok(None) };
+        if entry.table.binary.is_some() {
+            return Err(Mistake::at(named, "a program has `binary` or `linux`, not both"));
+        } else if entry.table.mounts.is_empty() {
+            let mistake = Mistake::at(named, "a Linux program is loaded from its own mounts");
+            return Err(mistake.advise("add `mounts = { \"/\" = \"fs\" }`"));
+        }
+        let text = named.get_ref();
+        let program = if text.contains('/') { self.folder.join(text) } else { text.into() };
+        let place =
+            linux::place_of(&program).map_err(|error| Mistake::at(named, error.to_string()))?;
+        Ok(Some((program, place)))
     }
 
     fn name_and_binary<'a>(&'a self, entry: Entry<'a>) -> Result<(&'a str, &'a str), Mistake> {
         let name = checked(entry.name)?;
+        if entry.table.linux.is_some() {
+            return Ok((name, linux::PERSONALITY));
+        }
         let wanted = entry.table.binary.as_ref().unwrap_or(entry.name);
         match self.catalog.get_key_value(wanted.get_ref().as_str()) {
             // A multi-call binary learns what to be from its name.

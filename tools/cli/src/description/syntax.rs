@@ -38,6 +38,7 @@ pub struct SystemFile {
 #[serde(default, deny_unknown_fields, expecting = "a table, as in [program.NAME]")]
 pub struct ProgramTable {
     pub binary: Option<Name>,
+    pub linux: Option<Name>,
     pub main: Option<Spanned<bool>>,
     pub group: Option<Spanned<Placement>>,
     pub args: Vec<String>,

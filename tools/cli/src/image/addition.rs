@@ -35,6 +35,10 @@ impl Addition {
         parse().with_context(|| format!("cannot add {}", host.display()))
     }
 
+    pub fn host(&self) -> &Path {
+        &self.host
+    }
+
     /// A symbolic link that the user named is followed. Those inside a folder stay links.
     pub fn copy_into(&self, archive: &mut Archive) -> Result<()> {
         for entry in WalkDir::new(&self.host) {

@@ -44,6 +44,10 @@ impl Archive {
         Self { nodes: BTreeMap::new(), created_unix_nanos }
     }
 
+    pub fn has(&self, path: &str) -> bool {
+        self.nodes.contains_key(path)
+    }
+
     /// Adds something that the launcher made.
     pub fn create(&mut self, path: &str, source: Source) -> Result<()> {
         let modified_unix_nanos = self.created_unix_nanos;

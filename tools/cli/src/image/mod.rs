@@ -18,10 +18,10 @@ use skerry_abi::{PAGE_SIZE, Rights, Span, VirtAddr, layout, wire};
 use skerry_workspace::{Guests, Role};
 
 pub use self::addition::Addition;
-pub use self::archive::guest_path;
-use self::archive::{Archive, Source};
+pub use self::archive::{Archive, Source, guest_path};
 use self::program::{Executable, Pages};
 use crate::description::Plan;
+use crate::linux::Linux;
 use crate::size::Size;
 
 /// Writes a boot image to a file without a name, which no ending of the launcher leaves behind.
@@ -29,6 +29,7 @@ pub fn build(
     plan: Plan,
     guests: &Guests,
     additions: &[Addition],
+    linux: Option<&Linux>,
     nvm: Option<NvmDevices>,
 ) -> Result<File> {
     let shape = plan.shape;
@@ -45,6 +46,7 @@ pub fn build(
     for addition in additions {
         addition.copy_into(&mut archive)?;
     }
+    linux.map_or(Ok(()), |linux| linux.copy_into(&mut archive))?;
     let archive = archive.pack()?;
     let system =
         plan.into_system(boot_unix_nanos, |binary| archive.file(&format!("/bin/{binary}")))?;

@@ -93,7 +93,8 @@ fn command(
 ) -> Command {
     let mut qemu = Command::new(QEMU);
     qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
-    qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57"]);
+    // With `erms`, the C libraries of Linux programs copy with `rep movsb`, which TCG runs slowly.
+    qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57,-erms"]);
     qemu.args(match options.accel {
         Accelerator::Tcg if options.icount => &["-accel", "tcg", "-icount", "shift=0"][..],
         Accelerator::Tcg => &["-accel", "tcg,thread=multi"],
