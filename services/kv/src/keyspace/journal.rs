@@ -29,6 +29,8 @@ pub enum Change<'a> {
     Create(Outline),
     /// The same, unless the key exists. Other changes may come between those that fill it in.
     Restate(Outline),
+    /// It has all been filled in.
+    Restated,
     Deadline(Option<UnixMillis>),
     Remove,
     Rename {

@@ -19,6 +19,12 @@ const SKIP_BYTES: usize = 4;
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Lap(u32);
 
+impl Lap {
+    pub fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+}
+
 /// The value that is being restated in pieces.
 pub struct Piece {
     db: Db,
@@ -57,7 +63,7 @@ impl Piece {
 impl Keyspace {
     /// Starts a lap, and abandons any that is in progress.
     pub(crate) fn start_lap(&mut self) {
-        self.lap = Lap(self.lap.0.wrapping_add(1));
+        self.lap = self.lap.next();
         self.piece = None;
         for database in &mut self.databases {
             database.unvisited = database.keys.len();
@@ -145,6 +151,7 @@ impl Keyspace {
             }
         }
         if piece.left == 0 {
+            self.journal.record(piece.db, &piece.key, &Change::Restated);
             entry.lap = self.lap;
         }
         (piece.left > 0).then_some(piece)

@@ -15,11 +15,8 @@ use serde::{Deserialize, Serialize};
 use skerry::kv::extent::{HEADER_BYTES, Header};
 
 use super::{Db, Keyspace};
-use crate::store::{Fault, Medium, PAGE_BYTES};
+use crate::store::{BLOCK_BYTES, Fault, Medium, PAGE_BYTES};
 use crate::value::{Bytes, Table};
-
-/// The NVM verifies whole blocks, so a value that starts on one is the quickest to read.
-const BLOCK_BYTES: u64 = 64;
 
 /// Bytes of the medium.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,9 +56,11 @@ pub struct Loans {
 
 impl Keyspace {
     /// Ends a replay: the leases that it leaves give their keys the values that they hold.
-    pub(crate) fn lend_from(&mut self, medium: Rc<dyn Medium>) {
+    /// A key whose extent cannot be read keeps the value from before its lease.
+    pub(crate) fn lend_from(&mut self, medium: Rc<dyn Medium>) -> Result<(), Fault> {
         self.loans.medium = Some(medium);
         Db::all().for_each(|db| self.end_loans(db));
+        self.loans.fault.take().map_or(Ok(()), Err)
     }
 
     /// Makes sure that no client can use a loan that has ended.
@@ -79,7 +78,8 @@ impl Keyspace {
         self.loans.by_key[db.index()].get(key).copied()
     }
 
-    /// Ends the loans in the next extent of `area`. One that fits a page lies within one.
+    /// Ends the loans in the next extent of `area`. It starts on a block, which is quickest to
+    /// read, and if it fits a page it lies within one.
     pub(crate) fn vacate(&mut self, area: Range<u64>, len: u32) -> Extent {
         let mut start = self.loans.next.next_multiple_of(BLOCK_BYTES).max(area.start);
         if start % PAGE_BYTES + u64::from(len) > PAGE_BYTES {

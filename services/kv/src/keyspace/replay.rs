@@ -1,10 +1,14 @@
 //! Making stored changes again. The log may start at any lap, so a key may be unknown yet.
+//!
+//! A value that is still only partly known is marked with another lap than the keyspace's.
 
 use alloc::boxed::Box;
 use alloc::vec;
+use alloc::vec::Vec;
 
 use super::journal::{Change, Outline};
-use super::{Access, Db, Keyspace, Kind, Value};
+use super::lap::Lap;
+use super::{Access, Db, Entry, Keyspace, Kind, Value};
 use crate::memory;
 use crate::store::Fault;
 use crate::value::{Bytes, List};
@@ -25,11 +29,23 @@ impl Keyspace {
         Ok(())
     }
 
+    /// Ends a replay that was cut short, by removing the values that it knows only partly.
+    pub(crate) fn remove_partial(&mut self) {
+        for db in Db::all() {
+            let partial = self.keys(db).iter().filter(|(_, entry)| entry.lap != self.lap);
+            for key in Vec::from_iter(partial.map(|(key, _)| key.clone())) {
+                self.remove(db, &key);
+            }
+        }
+    }
+
     fn replay_change(&mut self, db: Db, key: &[u8], change: Change) -> Result<(), Fault> {
         match change {
             Change::String { bytes, deadline } => self.set_string(db, key, bytes, deadline),
             Change::Restate(_) if self.keys(db).contains(key) => {}
-            Change::Create(outline) | Change::Restate(outline) => self.draw(db, key, outline)?,
+            Change::Create(outline) => self.draw(db, key, outline, self.lap)?,
+            Change::Restate(outline) => self.draw(db, key, outline, self.lap.next())?,
+            Change::Restated => _ = self.databases[db.index()].edit(key, |it| it.lap = self.lap),
             Change::Deadline(deadline) => _ = self.set_deadline(db, key, deadline),
             Change::Remove => _ = self.remove(db, key),
             Change::Rename { db: new_db, key: new_key } => {
@@ -55,7 +71,7 @@ impl Keyspace {
         Ok(())
     }
 
-    fn draw(&mut self, db: Db, key: &[u8], outline: Outline) -> Result<(), Fault> {
+    fn draw(&mut self, db: Db, key: &[u8], outline: Outline, lap: Lap) -> Result<(), Fault> {
         let Outline { kind, count, deadline } = outline;
         let value = match kind {
             Kind::String => {
@@ -72,7 +88,7 @@ impl Keyspace {
             }
             kind => Value::empty(kind),
         };
-        let entry = self.new_entry(value, deadline);
+        let entry = Entry::new(value, deadline, self.marks, lap);
         self.databases[db.index()].insert(key, entry);
         Ok(())
     }

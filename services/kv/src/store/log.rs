@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::format::{FrameHeader, LINK_BYTES, Segment, Superblock};
-use super::{Fault, Medium, PAGE_BYTES};
+use super::{BLOCK_BYTES, Fault, Medium, PAGE_BYTES};
 
 /// A frame up to this long is copied together with its end mark, to save a write.
 const GATHERED_BYTES: usize = 256 << 10;
@@ -43,11 +43,8 @@ struct ReadAhead {
 }
 
 impl Log {
-    /// Calls `replay` with each frame. Only a blank medium is formatted.
-    pub fn open(
-        medium: Rc<dyn Medium>,
-        mut replay: impl FnMut(&[u8]) -> Result<(), Fault>,
-    ) -> Result<Self, Fault> {
+    /// Only a blank medium is formatted. The log has to be replayed next.
+    pub fn open(medium: Rc<dyn Medium>) -> Result<Self, Fault> {
         let (superblock, exists) = Superblock::read(&*medium)?;
         let (segment, offset) = superblock.tail();
         if !exists {
@@ -64,24 +61,31 @@ impl Log {
             head: Position(offset),
             scratch: Vec::new(),
         };
-        log.claim(segment)?;
-        let mut ahead = ReadAhead { bytes: Vec::new(), used: 0, end: log.tail };
+        log.claim(segment).map(|()| log)
+    }
+
+    /// Calls `apply` with each frame. After an error the log can only [`branch`](Self::branch).
+    pub fn replay(
+        &mut self,
+        mut apply: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut ahead = ReadAhead { bytes: Vec::new(), used: 0, end: self.tail };
         loop {
             let mut header = FrameHeader::new_zeroed();
-            header.as_mut_bytes().copy_from_slice(log.read(&mut ahead, FrameHeader::BYTES)?);
+            header.as_mut_bytes().copy_from_slice(self.read(&mut ahead, FrameHeader::BYTES)?);
             if header == FrameHeader::END {
-                return Ok(log);
+                return Ok(());
             }
             let len = header.len.get() as usize;
-            if len as u64 > log.capacity() {
+            if len as u64 > self.capacity() {
                 return Err(Fault::Malformed);
             }
-            let changes = &log.read(&mut ahead, len.next_multiple_of(FrameHeader::BYTES))?[..len];
+            let changes = &self.read(&mut ahead, len.next_multiple_of(FrameHeader::BYTES))?[..len];
             if FrameHeader::of(changes) != header {
                 return Err(Fault::Malformed);
             }
-            replay(changes)?;
-            log.head.0 += FrameHeader::frame_bytes(len);
+            apply(changes)?;
+            self.head.0 += FrameHeader::frame_bytes(len);
         }
     }
 
@@ -96,7 +100,7 @@ impl Log {
         while let missing @ 1.. = len.saturating_sub(ahead.bytes.len() - ahead.used) {
             if ahead.end == self.chain_end() {
                 let mut link = [0; LINK_BYTES as usize];
-                self.medium.read(self.link_address(), &mut link)?;
+                self.medium.read(self.link_address(self.chain.len() - 1), &mut link)?;
                 let next = u64::from_le_bytes(link).try_into().map_err(|_| Fault::Malformed)?;
                 self.claim(Segment(next))?;
             }
@@ -146,13 +150,25 @@ impl Log {
     /// Adds a frame, atomically.
     pub fn append(&mut self, changes: &[u8]) -> Result<(), Fault> {
         u32::try_from(changes.len()).map_err(|_| Fault::OutOfSpace)?;
-        let header = FrameHeader::of(changes);
         let next = Position(self.head.0 + FrameHeader::frame_bytes(changes.len()));
         while self.chain_end() <= next {
-            let segment = self.free.pop_first().ok_or(Fault::OutOfSpace)?;
-            self.medium.write(self.link_address(), &u64::from(segment.0).to_le_bytes())?;
-            self.chain.push_back(segment);
+            self.chain.push_back(self.free.pop_first().ok_or(Fault::OutOfSpace)?);
         }
+        match self.write_frame(changes, next) {
+            Err(fault) if fault.is_damage() => {
+                self.erase_from(FrameHeader::BYTES as u64)?;
+                self.write_frame(changes, next)
+            }
+            result => result,
+        }
+    }
+
+    fn write_frame(&mut self, changes: &[u8], next: Position) -> Result<(), Fault> {
+        for index in self.split(self.head).0 + 1..self.chain.len() {
+            let link = u64::from(self.chain[index].0).to_le_bytes();
+            self.medium.write(self.link_address(index - 1), &link)?;
+        }
+        let header = FrameHeader::of(changes);
         let body = Position(self.head.0 + FrameHeader::BYTES as u64);
         let whole_bytes = next.0 - self.head.0 + FrameHeader::BYTES as u64;
         let (address, in_segment) = self.locate(self.head);
@@ -182,7 +198,25 @@ impl Log {
     pub fn branch(&mut self) -> Result<(), Fault> {
         self.head = self.chain_end();
         self.chain.push_back(self.free.pop_first().ok_or(Fault::OutOfSpace)?);
-        self.write(self.head, FrameHeader::END.as_bytes())
+        self.erase_from(0)
+    }
+
+    /// Zeroes the chain's whole blocks from `skipped` bytes after the head, which heals any damage.
+    #[cold]
+    fn erase_from(&self, skipped: u64) -> Result<(), Fault> {
+        static ZEROS: [u8; PAGE_BYTES as usize] = [0; _];
+        let (first, offset) = self.split(self.head);
+        let mut start = (offset + skipped).next_multiple_of(BLOCK_BYTES);
+        for &segment in self.chain.range(first..) {
+            let end = self.superblock.address(segment, self.superblock.body_bytes() + LINK_BYTES);
+            let mut address = self.superblock.address(segment, core::mem::take(&mut start));
+            while address < end {
+                let len = (PAGE_BYTES - address % PAGE_BYTES).min(end - address);
+                self.medium.write(address, &ZEROS[..len as usize])?;
+                address += len;
+            }
+        }
+        Ok(())
     }
 
     /// Makes replays start at an earlier [`head`](Self::head), and frees what precedes it.
@@ -224,7 +258,7 @@ impl Log {
         Position(self.base.0 + self.chain.len() as u64 * self.superblock.body_bytes())
     }
 
-    fn link_address(&self) -> u64 {
-        self.superblock.address(self.chain[self.chain.len() - 1], self.superblock.body_bytes())
+    fn link_address(&self, index: usize) -> u64 {
+        self.superblock.address(self.chain[index], self.superblock.body_bytes())
     }
 }

@@ -5,6 +5,8 @@ use core::fmt;
 use crate::keyspace::Extent;
 
 pub const PAGE_BYTES: u64 = 4096;
+/// What the NVM verifies as one. A damaged block can only be overwritten whole.
+pub const BLOCK_BYTES: u64 = 64;
 
 /// Persistent memory that starts out as zeros.
 pub trait Medium {
@@ -29,6 +31,13 @@ pub enum Fault {
     Malformed,
     OutOfMemory,
     OutOfSpace,
+}
+
+impl Fault {
+    /// Whether stored bytes are to blame.
+    pub fn is_damage(&self) -> bool {
+        *self == Self::Malformed || *self == Self::Medium(skerry::Error::DAMAGED)
+    }
 }
 
 impl fmt::Display for Fault {

@@ -20,7 +20,7 @@ use skerry::kv::extent::Header;
 
 pub use self::format::LEAST_BYTES;
 use self::log::{Log, Position};
-pub use self::medium::{Fault, Medium, PAGE_BYTES};
+pub use self::medium::{BLOCK_BYTES, Fault, Medium, PAGE_BYTES};
 use crate::keyspace::{Access, Db, Extent, Found, Keyspace, Value};
 
 /// How many bytes a lap restates for each that clients commit meanwhile.
@@ -31,6 +31,14 @@ const IDLE_BYTES: u64 = 1 << 20;
 /// The most steps at a time, unless a single commit was longer than they are.
 const MAX_STEPS: u64 = 64;
 
+/// What to do with a log that cannot be read to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDamage {
+    Refuse,
+    /// Keep the keys that are whole before the damage, as they were then.
+    Truncate,
+}
+
 pub struct Store {
     medium: Rc<dyn Medium>,
     log: Log,
@@ -40,21 +48,40 @@ pub struct Store {
     /// What clients have committed during the lap, and it has not caught up with.
     arrears_bytes: u64,
     last_commit_bytes: u64,
+    damage: Option<Fault>,
 }
 
 impl Store {
     /// Recovers the keys that a medium holds. It is formatted only if it is blank.
-    pub fn open(medium: Rc<dyn Medium>) -> Result<(Self, Keyspace), Fault> {
-        let mut keyspace = Keyspace::new();
-        let log = Log::open(medium.clone(), |changes| keyspace.replay(changes))?;
+    pub fn open(medium: Rc<dyn Medium>, on_damage: OnDamage) -> Result<(Self, Keyspace), Fault> {
+        let (mut keyspace, mut log) = (Keyspace::new(), Log::open(medium.clone())?);
+        let mut damage = None;
+        let mut tolerate = |result| match result {
+            Err::<(), Fault>(fault) if fault.is_damage() && on_damage == OnDamage::Truncate => {
+                damage = Some(fault);
+                Ok(())
+            }
+            result => result,
+        };
+        tolerate(log.replay(|changes| keyspace.replay(changes)))?;
         let capacity = log.capacity();
         keyspace.limit_storage(capacity / 4);
         keyspace.start_journal();
-        keyspace.lend_from(medium.clone());
+        tolerate(keyspace.lend_from(medium.clone()))?;
+        let (lap, arrears_bytes, last_commit_bytes) = Default::default();
         let mut store =
-            Self { medium, log, capacity, lap: None, arrears_bytes: 0, last_commit_bytes: 0 };
+            Self { medium, log, capacity, lap, arrears_bytes, last_commit_bytes, damage };
+        if store.damage.is_some() {
+            keyspace.remove_partial();
+            store.rewrite(&mut keyspace)?;
+        }
         store.commit(&mut keyspace)?;
         Ok((store, keyspace))
+    }
+
+    /// Why the log was truncated when it was opened, if it was.
+    pub fn damage(&self) -> Option<&Fault> {
+        self.damage.as_ref()
     }
 
     /// Makes all changes since the last commit durable, or after a crash none of them. Until it has

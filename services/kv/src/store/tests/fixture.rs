@@ -11,7 +11,7 @@ use skerry::kv::extent::Header;
 use super::memory::Memory;
 use super::{DB, Subject, std};
 use crate::keyspace::{Db, UnixMillis};
-use crate::store::{Fault, LEAST_BYTES, Medium, Store};
+use crate::store::{Fault, LEAST_BYTES, Medium, OnDamage, Store};
 use crate::value::Score;
 
 /// What made the fixture. Its log starts at a lap, and holds every kind of change.
@@ -62,7 +62,7 @@ fn version_1() -> Vec<u8> {
 
 /// A refusal must leave the medium alone.
 fn open(memory: &alloc::rc::Rc<Memory>) -> Result<Subject, Fault> {
-    let opened = Store::open(memory.clone());
+    let opened = Store::open(memory.clone(), OnDamage::Refuse);
     let (store, keyspace) = opened.inspect_err(|_| assert_eq!(memory.take_written_bytes(), 0))?;
     Ok(Subject { memory: memory.clone(), store, keyspace })
 }
@@ -97,7 +97,7 @@ fn damage_is_refused_in_the_log_and_harmless_after_it() {
         open(&memory).map(|mut subject| subject.model())
     };
     assert_eq!(damaged(end), Err(skerry::Error::DAMAGED.into()));
-    assert_eq!(damaged(end + 24), Ok(expected));
+    assert_eq!(damaged(end + 80), Ok(expected));
 }
 
 /// The lending area is left out: it holds values, which only the NVM can verify.

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
 
 use crate::keyspace::Extent;
-use crate::store::{Fault, Medium, PAGE_BYTES};
+use crate::store::{BLOCK_BYTES, Fault, Medium, PAGE_BYTES};
 
 /// Bytes within one page, and their offset: what a crash cannot split.
 pub type Piece = (usize, Vec<u8>);
@@ -15,7 +15,7 @@ pub struct Memory {
     bytes: RefCell<Vec<u8>>,
     pub written: RefCell<Vec<Piece>>,
     pub revoked: RefCell<Vec<Extent>>,
-    /// The offset of a byte that cannot be read.
+    /// The offset of a byte that cannot be read, until its whole block is written.
     pub damage: Cell<Option<u64>>,
 }
 
@@ -51,6 +51,14 @@ impl Medium for Memory {
     }
 
     fn write(&self, mut offset: u64, mut bytes: &[u8]) -> Result<(), Fault> {
+        let written = offset..offset + bytes.len() as u64;
+        if let Some(block) = self.damage.get().map(|at| at - at % BLOCK_BYTES) {
+            if written.contains(&block) && written.contains(&(block + BLOCK_BYTES - 1)) {
+                self.damage.set(None);
+            } else if written.start < block + BLOCK_BYTES && block < written.end {
+                return Err(skerry::Error::DAMAGED.into());
+            }
+        }
         self.bytes.borrow_mut()[offset as usize..][..bytes.len()].copy_from_slice(bytes);
         while !bytes.is_empty() {
             let (part, rest) =

@@ -2,6 +2,7 @@
 
 extern crate std;
 
+mod damage;
 mod fixture;
 mod limits;
 mod loans;
@@ -14,7 +15,7 @@ use alloc::vec;
 
 use self::memory::Memory;
 use self::model::Model;
-use super::Store;
+use super::{OnDamage, Store};
 use crate::keyspace::{Db, Keyspace};
 
 const DB: Db = Db::FIRST;
@@ -33,7 +34,7 @@ impl Subject {
 
     fn on(image: vec::Vec<u8>) -> Self {
         let memory = Memory::new(image);
-        let (store, keyspace) = Store::open(memory.clone()).unwrap();
+        let (store, keyspace) = Store::open(memory.clone(), OnDamage::Refuse).unwrap();
         Self { memory, store, keyspace }
     }
 
