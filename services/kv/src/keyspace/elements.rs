@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use super::journal::{Change, Outline};
+use super::change::{Change, Outline};
 use super::{Db, Entry, Full, Keyspace, Kind, Value};
 use crate::value::Score;
 

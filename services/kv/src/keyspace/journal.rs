@@ -1,130 +1,37 @@
-//! Changes as they are stored: one after another, in `postcard`'s encoding.
+//! The changes since the last commit.
+//!
+//! Removing has to work when memory is full. So a journal that cannot grow gives up, and the next
+//! commit then writes all keys anew.
 
 use alloc::vec::Vec;
-use core::mem;
 use core::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use postcard::ser_flavors::Flavor;
 
-use super::{Db, Entry, Extent, Keyspace, Kind, UnixMillis, Value};
+use super::change::{Change, Outline};
+use super::{Db, Entry, Keyspace, Value};
 
-/// The most room that an emptied journal keeps.
+/// The most room that an emptied journal keeps, unless there are larger elements.
 const KEPT_BYTES: usize = 1 << 20;
 
-/// A change to the key that was last selected. A variant's position is its code in the log.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Change<'a> {
-    Select {
-        db: Db,
-        #[serde(with = "serde_bytes")]
-        key: &'a [u8],
-    },
-    /// The key now holds this string.
-    String {
-        #[serde(with = "serde_bytes")]
-        bytes: &'a [u8],
-        deadline: Option<UnixMillis>,
-    },
-    /// The key now holds this outline, which the next changes fill in.
-    Create(Outline),
-    /// The same, unless the key exists. Other changes may come between those that fill it in.
-    Restate(Outline),
-    /// It has all been filled in.
-    Restated,
-    Deadline(Option<UnixMillis>),
-    Remove,
-    Rename {
-        db: Db,
-        #[serde(with = "serde_bytes")]
-        key: &'a [u8],
-    },
-    /// Concerns the selected database.
-    Flush,
-    /// Concerns the selected database.
-    Swap(Db),
-    /// Until the key next changes, its string is whatever this extent holds.
-    Lease(Extent),
-    Write {
-        offset: usize,
-        #[serde(with = "serde_bytes")]
-        bytes: &'a [u8],
-    },
-    HashSet {
-        #[serde(with = "serde_bytes")]
-        field: &'a [u8],
-        #[serde(with = "serde_bytes")]
-        value: &'a [u8],
-    },
-    HashRemove(#[serde(with = "serde_bytes")] &'a [u8]),
-    SetAdd(#[serde(with = "serde_bytes")] &'a [u8]),
-    SetRemove(#[serde(with = "serde_bytes")] &'a [u8]),
-    SortedSet {
-        #[serde(with = "serde_bytes")]
-        member: &'a [u8],
-        score: f64,
-    },
-    SortedRemove(#[serde(with = "serde_bytes")] &'a [u8]),
-    ListInsert {
-        index: usize,
-        #[serde(with = "serde_bytes")]
-        element: &'a [u8],
-    },
-    ListSet {
-        index: usize,
-        #[serde(with = "serde_bytes")]
-        element: &'a [u8],
-    },
-    ListRemove {
-        start: usize,
-        count: usize,
-    },
-}
-
-/// A value without its contents: a string of `count` zeros, a list of `count` empty elements, or
-/// another collection with nothing in it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Outline {
-    pub kind: Kind,
-    pub count: usize,
-    pub deadline: Option<UnixMillis>,
-}
-
-impl Outline {
-    pub fn of(entry: &Entry) -> Self {
-        Self { kind: entry.kind(), count: entry.value.count(), deadline: entry.deadline }
-    }
-}
-
-impl<'a> Change<'a> {
-    /// The change that puts back the element with this number, or up to `most` bytes from there.
-    pub fn filling(value: &'a Value, index: usize, most: usize) -> Option<Self> {
-        (index < value.count()).then(|| match value {
-            Value::String(text) => {
-                let rest = &text[index..];
-                Some(Self::Write { offset: index, bytes: &rest[..most.min(rest.len())] })
-            }
-            Value::Hash(hash) => {
-                let (field, value) = hash.at(index);
-                Some(Self::HashSet { field, value })
-            }
-            Value::List(list) => list.get(index).map(|element| Self::ListSet { index, element }),
-            Value::Set(set) => Some(Self::SetAdd(set.at(index).0)),
-            Value::SortedSet(set) => {
-                let (member, score) = set.scores().at(index);
-                Some(Self::SortedSet { member, score: score.get() })
-            }
-        })?
-    }
-}
-
-/// The changes since the last commit.
 #[derive(Default)]
 pub struct Journal {
     bytes: Vec<u8>,
     /// The selected database, and where in `bytes` the selected key is.
     selected: Option<(Db, Range<usize>)>,
-    /// Nothing is recorded without a store, or during a replay.
-    is_recording: bool,
+    state: State,
+    /// The longest key or element in this lap, and in the last. A lap cannot split one, and a replay
+    /// holds it three times for a moment, so the journal keeps twice that much memory from others.
+    longest: [usize; 2],
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    /// There is no store, or it is replaying.
+    #[default]
+    Off,
+    Recording,
+    Overflowed,
 }
 
 impl Journal {
@@ -135,22 +42,19 @@ impl Journal {
     /// Returns whether the heap had room for so many more bytes.
     #[inline]
     pub fn reserve(&mut self, bytes: usize) -> bool {
-        !self.is_recording
+        self.state != State::Recording
             || self.bytes.try_reserve(bytes).is_ok()
             || self.bytes.try_reserve_exact(bytes).is_ok()
     }
 
     #[inline]
     pub fn record(&mut self, db: Db, key: &[u8], change: &Change) {
-        if !self.is_recording {
-            return;
-        }
         let is_selected = |(selected, place): &(Db, Range<usize>)| {
-            *selected == db && self.bytes[place.clone()] == *key
+            *selected == db && self.bytes.get(place.clone()) == Some(key)
         };
         if !self.selected.as_ref().is_some_and(is_selected) {
             self.push(&Change::Select { db, key });
-            self.selected = Some((db, self.len() - key.len()..self.len()));
+            self.selected = self.len().checked_sub(key.len()).map(|start| (db, start..self.len()));
         }
         self.push(change);
     }
@@ -161,34 +65,64 @@ impl Journal {
             return self.record(db, key, &Change::String { bytes, deadline: entry.deadline });
         }
         self.record(db, key, &Change::Create(Outline::of(entry)));
-        if self.is_recording {
-            let fillings = (0..).map_while(|index| Change::filling(&entry.value, index, 0));
-            fillings.for_each(|change| self.push(&change));
-        }
+        let fillings = (0..).map_while(|index| Change::filling(&entry.value, index, 0));
+        fillings.for_each(|change| self.push(&change));
+    }
+
+    /// A lap is over, so every key and element that still exists has been recorded since the last.
+    pub fn end_lap(&mut self) {
+        self.longest = [0, self.longest[0]];
     }
 
     fn push(&mut self, change: &Change) {
-        let extended = postcard::to_extend(change, mem::take(&mut self.bytes));
-        self.bytes = extended.expect("a vector takes any change");
+        self.longest[0] = self.longest[0].max(change.unsplittable_bytes());
+        if self.state == State::Recording
+            && postcard::serialize_with_flavor(change, Appender(&mut self.bytes)).is_err()
+        {
+            self.state = State::Overflowed;
+        }
+    }
+}
+
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.try_reserve(bytes.len()).map_err(|_| postcard::Error::SerializeBufferFull)?;
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.try_extend(&[byte])
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
     }
 }
 
 impl Keyspace {
-    pub(crate) fn start_journal(&mut self) {
-        self.journal.is_recording = true;
-    }
-
-    /// The changes since the journal was last cleared.
+    /// The changes since the journal was last started, unless there was no memory for them.
     #[inline]
-    pub(crate) fn journal(&self) -> &[u8] {
-        &self.journal.bytes
+    pub(crate) fn journal(&self) -> Option<&[u8]> {
+        (self.journal.state != State::Overflowed).then_some(&self.journal.bytes)
     }
 
-    pub(crate) fn clear_journal(&mut self) {
-        self.journal.selected = None;
-        self.journal.bytes.clear();
-        if self.journal.bytes.capacity() > KEPT_BYTES {
-            self.journal.bytes = Vec::new();
+    /// Starts an empty journal.
+    pub(crate) fn start_journal(&mut self) {
+        let Journal { bytes, selected, state, longest: [this_lap, last_lap] } = &mut self.journal;
+        (*selected, *state) = (None, State::Recording);
+        bytes.clear();
+        let withheld = 2 * *this_lap.max(last_lap);
+        if !(withheld..=withheld + KEPT_BYTES).contains(&bytes.capacity()) {
+            *bytes = Vec::new();
+            // Memory that is short already is no reason to fail a commit.
+            let _ = bytes.try_reserve_exact(withheld + withheld.min(KEPT_BYTES));
         }
     }
 }

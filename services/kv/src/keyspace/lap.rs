@@ -8,7 +8,7 @@
 //! then its elements as they are at each step. For a replay that started earlier, and so knows the
 //! value already, none of this changes anything.
 
-use super::journal::{Change, Outline};
+use super::change::{Change, Outline};
 use super::{Db, Keyspace, Kind};
 use crate::value::Bytes;
 
@@ -74,13 +74,18 @@ impl Keyspace {
     /// Journals about `bytes` more of the lap. Returns whether it is over.
     pub(crate) fn continue_lap(&mut self, bytes: usize) -> bool {
         let mut goal = self.journal.len() + bytes;
-        while self.journal.len() < goal {
+        while self.journal.len() < goal && self.journal().is_some() {
             if let Some(piece) = self.piece.take() {
                 self.piece = self.restate_piece(piece, goal);
                 continue;
             }
             let Some((db, key)) = self.next_stale(&mut goal) else {
-                return self.databases.iter().all(|it| it.unvisited + it.stragglers.len() == 0);
+                let is_over =
+                    self.databases.iter().all(|it| it.unvisited + it.stragglers.len() == 0);
+                if is_over {
+                    self.journal.end_lap();
+                }
+                return is_over;
             };
             self.restate(db, key, bytes);
         }

@@ -9,11 +9,12 @@
 //! | `entry` | one key's value, and what it weighs |
 //! | `database` | one database's keys, deadlines and totals |
 //! | `elements` | changes to part of a value |
-//! | `journal` | the changes as they are stored |
+//! | `change`, `journal` | the changes as they are stored, and those that are not yet |
 //! | `replay` | making stored changes again |
 //! | `lap` | restating every key, so that older changes can be forgotten |
 //! | `loans` | copies of strings that native clients read or write directly |
 
+mod change;
 mod database;
 mod elements;
 mod entry;
@@ -27,9 +28,10 @@ use core::mem;
 
 use serde::{Deserialize, Serialize};
 
+use self::change::Change;
 use self::database::Database;
 pub use self::entry::{Entry, Kind, Marks, Text, Usage, Value};
-use self::journal::{Change, Journal};
+use self::journal::Journal;
 use self::lap::{Lap, Piece};
 use self::loans::Loans;
 pub use self::loans::{Access, Extent};

@@ -6,7 +6,7 @@ use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::journal::{Change, Outline};
+use super::change::{Change, Outline};
 use super::lap::Lap;
 use super::{Access, Db, Entry, Keyspace, Kind, Value};
 use crate::memory;

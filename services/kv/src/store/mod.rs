@@ -88,7 +88,7 @@ impl Store {
     /// succeeded, no client may hear of them.
     #[inline]
     pub fn commit(&mut self, keyspace: &mut Keyspace) -> Result<(), Fault> {
-        if let len @ 1.. = keyspace.journal().len() as u64 {
+        if let len @ 1.. = keyspace.journal().map_or(0, <[u8]>::len) as u64 {
             self.last_commit_bytes = len;
             self.arrears_bytes += len;
         }
@@ -194,23 +194,27 @@ impl Store {
     #[inline]
     fn save(&mut self, keyspace: &mut Keyspace) -> Result<(), Fault> {
         keyspace.revoke_ended()?;
-        match keyspace.journal().len() as u64 {
-            0 => Ok(()),
-            len if len + self.reserve_bytes() > self.log.free_bytes() => self.rewrite(keyspace),
-            _ => self.append(keyspace),
+        match keyspace.journal().map(|changes| changes.len() as u64) {
+            Some(0) => Ok(()),
+            Some(len) if len + self.reserve_bytes() <= self.log.free_bytes() => {
+                self.append(keyspace)
+            }
+            _ => self.rewrite(keyspace),
         }
     }
 
     fn append(&mut self, keyspace: &mut Keyspace) -> Result<(), Fault> {
-        self.log.append(keyspace.journal())?;
-        keyspace.clear_journal();
+        if let changes @ [_, ..] = keyspace.journal().ok_or(Fault::OutOfMemory)? {
+            self.log.append(changes)?;
+        }
+        keyspace.start_journal();
         Ok(())
     }
 
     /// Commits by starting a new log with one whole lap.
     #[cold]
     fn rewrite(&mut self, keyspace: &mut Keyspace) -> Result<(), Fault> {
-        keyspace.clear_journal();
+        keyspace.start_journal();
         self.lap = None;
         self.log.branch()?;
         let start = self.log.head();
@@ -219,9 +223,7 @@ impl Store {
         while !is_over {
             is_over = keyspace.continue_lap(self.step_bytes() as usize);
             keyspace.revoke_ended()?;
-            if !keyspace.journal().is_empty() {
-                self.append(keyspace)?;
-            }
+            self.append(keyspace)?;
         }
         self.log.move_tail(start)
     }

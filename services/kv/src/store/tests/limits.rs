@@ -88,7 +88,7 @@ fn a_change_to_a_large_value_writes_little_and_so_does_each_step_of_its_lap() {
     subject.keyspace.start_lap();
     let mut steps = 0;
     while !subject.keyspace.continue_lap(4000) {
-        assert!(subject.keyspace.journal().len() < 4200);
+        assert!(subject.keyspace.journal().unwrap().len() < 4200);
         subject.commit();
         steps += 1;
     }

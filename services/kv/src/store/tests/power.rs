@@ -88,7 +88,7 @@ fn a_commit_that_is_longer_than_the_log_is_whole_or_absent() {
     for _ in 0..3 {
         let (before, mut image) = (model.clone(), subject.memory.image());
         subject.memory.written.take();
-        while subject.keyspace.journal().len() <= MEDIUM_BYTES {
+        while subject.keyspace.journal().unwrap().len() <= MEDIUM_BYTES {
             model.change(&mut subject.keyspace, &mut random);
         }
         subject.commit();
