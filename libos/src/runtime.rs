@@ -75,6 +75,10 @@ pub struct Invocation {
 }
 
 /// What `main` may return.
+#[diagnostic::on_unimplemented(
+    message = "a program cannot end with `{Self}`",
+    note = "return `()`, an `ExitCode`, or a `skerry::Result` of either"
+)]
 pub trait Termination {
     fn report(self) -> ExitCode;
 }

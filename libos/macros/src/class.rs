@@ -45,11 +45,12 @@ pub fn expand(mut declaration: ItemTrait) -> Result<TokenStream> {
 
 fn dispatch(entries: &[Entry]) -> TokenStream {
     let arms = entries.iter().map(|Entry { method, required, .. }| {
-        let Method { name, opcode, arguments, .. } = method;
+        let Method { name, conditions, opcode, arguments, .. } = method;
         let variables = arguments.iter().map(|argument| &argument.variable);
         let types = arguments.iter().map(|argument| &argument.received);
         let passed = arguments.iter().map(|argument| &argument.passed);
         quote_spanned! {name.span()=>
+            #(#conditions)*
             #opcode => {
                 #(call.require(#required)?;)*
                 let (#(#variables,)*): (#(#types,)*) = call.arguments()?;
@@ -78,7 +79,7 @@ fn object(declaration: &ItemTrait, entries: &[Entry]) -> TokenStream {
     let (visibility, class) = (&declaration.vis, &declaration.ident);
     let (typed, module) = (format_ident!("{class}Object"), quote!(::skerry::cep::compartment));
     let stubs = entries.iter().map(|Entry { method, lent, .. }| {
-        let Method { name, docs, opcode, arguments, output } = method;
+        let Method { name, docs, conditions, opcode, arguments, output } = method;
         let parameters = arguments.iter().map(|argument| &argument.parameter);
         let sent = arguments.iter().zip(lent).map(|(argument, &lent)| {
             let sent = &argument.sent;
@@ -86,6 +87,7 @@ fn object(declaration: &ItemTrait, entries: &[Entry]) -> TokenStream {
         });
         quote! {
             #(#docs)*
+            #(#conditions)*
             pub fn #name(&self, #(#parameters),*) -> ::skerry::Result<#output> {
                 #module::crossing::invoke(&self.0, #opcode, &(#(#sent,)*))
             }

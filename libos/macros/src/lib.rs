@@ -2,18 +2,22 @@
 
 mod class;
 mod method;
+mod misuse;
 mod protocol;
 mod test;
 
 use proc_macro::TokenStream;
-use quote::quote;
-use syn::{ItemFn, ItemTrait, parse_macro_input};
+use quote::{quote, quote_spanned};
+use syn::{Item, ItemFn, ItemTrait, parse_macro_input};
 
 #[proc_macro_attribute]
 pub fn protocol(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    parse_macro_input!(arguments as syn::parse::Nothing);
-    let declaration = parse_macro_input!(item as ItemTrait);
-    protocol::expand(declaration).unwrap_or_else(syn::Error::into_compile_error).into()
+    let complaint = misuse::arguments(arguments.into());
+    let expansion = match parse_macro_input!(item as Item) {
+        Item::Trait(declaration) => protocol::expand(declaration),
+        other => misuse::not_a_trait(&other),
+    };
+    quote!(#complaint #expansion).into()
 }
 
 #[proc_macro_attribute]
@@ -25,14 +29,19 @@ pub fn class(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 #[proc_macro_attribute]
 pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    parse_macro_input!(arguments as syn::parse::Nothing);
+    let complaint = misuse::arguments(arguments.into());
     let function = parse_macro_input!(item as ItemFn);
     let name = &function.sig.ident;
+    let run = misuse::check_main(&function.sig).map_or_else(
+        syn::Error::into_compile_error,
+        |()| quote_spanned!(method::at(name)=> ::skerry::runtime::run(#name)),
+    );
     quote! {
+        #complaint
         #[cfg(not(test))]
         ::skerry::sys::entry!(|| {
             #function
-            ::skerry::runtime::run(#name)
+            #run
         });
 
         // A test starts it by name.

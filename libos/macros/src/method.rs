@@ -1,11 +1,11 @@
 //! One method of a protocol: what it may look like, and how each argument travels.
 
-use proc_macro2::{TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote};
-use syn::{
-    Attribute, Error, FnArg, GenericArgument, Ident, Pat, PathArguments, Result, ReturnType,
-    TraitItem, Type,
-};
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Attribute, Error, FnArg, Ident, Pat, Result, TraitItem, Type};
+
+use crate::misuse;
 
 /// Opcodes below this belong to the library OS.
 const FIRST_OPCODE: u32 = 16;
@@ -13,6 +13,8 @@ const FIRST_OPCODE: u32 = 16;
 pub struct Method {
     pub name: Ident,
     pub docs: Vec<Attribute>,
+    /// Its `#[cfg]`s, which apply to all that is made for it.
+    pub conditions: Vec<Attribute>,
     pub opcode: u32,
     pub arguments: Vec<Argument>,
     /// The `T` of its `Result<T>`.
@@ -36,38 +38,15 @@ impl Method {
             return Err(Error::new_spanned(item, "a protocol holds only methods"));
         };
         let signature = &function.sig;
-        if !signature.generics.params.is_empty() || signature.asyncness.is_some() {
-            return Err(Error::new_spanned(
-                signature,
-                "a protocol method cannot be generic or async",
-            ));
-        }
-        if signature.receiver().is_none_or(|receiver| receiver.reference.is_none()) {
-            return Err(Error::new_spanned(
-                signature,
-                "a protocol method takes `&mut self` or `&self` first",
-            ));
-        }
-        let name = signature.ident.clone();
-        if ["connect", "serve", "start", "session"].iter().any(|taken| name == taken) {
-            return Err(Error::new_spanned(
-                &name,
-                format!("every client already has a `{name}`; choose another name"),
-            ));
-        }
-        let output = result_type(&signature.output).ok_or_else(|| {
-            Error::new_spanned(
-                signature,
-                "a protocol method returns `Result<T>`, because any call can fail",
-            )
-        })?;
+        misuse::check_signature(signature)?;
+        let (name, output) = (signature.ident.clone(), misuse::result_type(signature)?);
+        let attributes = |kind| {
+            let all = function.attrs.iter();
+            all.filter(|attribute| attribute.path().is_ident(kind)).cloned().collect()
+        };
         Ok(Self {
-            docs: function
-                .attrs
-                .iter()
-                .filter(|attribute| attribute.path().is_ident("doc"))
-                .cloned()
-                .collect(),
+            docs: attributes("doc"),
+            conditions: attributes("cfg"),
             opcode: opcode(&format!("{protocol}::{name}")),
             arguments: signature
                 .inputs
@@ -96,15 +75,11 @@ impl Argument {
             return Err(Error::new_spanned(&typed.pat, "give this argument a plain name"));
         };
         let (name, declared) = (&pattern.ident, &*typed.ty);
+        misuse::check_argument(declared)?;
         let variable = format_ident!("argument_{position}");
-        let (mut parameter, mut sent) = (quote!(#name: #declared), quote!(&#name));
+        let mut parameter = quote!(#name: #declared);
+        let mut sent = quote_spanned!(at(declared)=> &#name);
         let (received, passed) = match declared {
-            Type::Reference(reference) if reference.mutability.is_some() => {
-                return Err(Error::new_spanned(
-                    declared,
-                    "a server cannot change its client's values; return the new one, or lend a `MemCap`",
-                ));
-            }
             Type::Reference(reference) => match &*reference.elem {
                 Type::Slice(slice) if is_named(&slice.elem, "u8") => {
                     sent = quote!(::skerry::rpc::Slice::new(#name));
@@ -129,6 +104,11 @@ impl Argument {
     }
 }
 
+/// For generated code whose errors are to be shown at `written`. Lints still pass over it.
+pub fn at(written: &impl Spanned) -> Span {
+    Span::call_site().located_at(written.span())
+}
+
 fn is_named(candidate: &Type, name: &str) -> bool {
     matches!(candidate, Type::Path(path) if path.path.is_ident(name))
 }
@@ -143,17 +123,6 @@ fn mentions_capability(tokens: TokenStream) -> bool {
     })
 }
 
-fn result_type(output: &ReturnType) -> Option<&Type> {
-    let ReturnType::Type(_, output) = output else { return None };
-    let Type::Path(path) = &**output else { return None };
-    let last = path.path.segments.last().filter(|last| last.ident == "Result")?;
-    let PathArguments::AngleBracketed(generics) = &last.arguments else { return None };
-    match (generics.args.first(), generics.args.len()) {
-        (Some(GenericArgument::Type(value)), 1) => Some(value),
-        _ => None,
-    }
-}
-
 /// A hash of the method's full name. So methods can be added and reordered, and a call on a
 /// session of another protocol is refused and not misread.
 fn opcode(name: &str) -> u32 {
@@ -161,26 +130,4 @@ fn opcode(name: &str) -> u32 {
         .bytes()
         .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     hash.max(FIRST_OPCODE)
-}
-
-#[cfg(test)]
-mod tests {
-    use syn::parse_quote;
-
-    use super::*;
-
-    #[test]
-    fn misuse_is_explained() {
-        let cases: [(TraitItem, &str); 5] = [
-            (parse_quote! { fn get(&mut self) -> u64; }, "returns `Result<T>`"),
-            (parse_quote! { fn get(self) -> Result<u64>; }, "takes `&mut self`"),
-            (parse_quote! { fn get<T>(&self, key: T) -> Result<()>; }, "cannot be generic"),
-            (parse_quote! { fn fill(&self, buffer: &mut [u8]) -> Result<()>; }, "lend a `MemCap`"),
-            (parse_quote! { const LIMIT: u8; }, "only methods"),
-        ];
-        for (item, expected) in cases {
-            let error = Method::parse(&parse_quote!(Store), &item).err().expect(expected);
-            assert!(error.to_string().contains(expected), "{error}");
-        }
-    }
 }

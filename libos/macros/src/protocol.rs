@@ -2,24 +2,43 @@
 
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
-use syn::{Error, ItemTrait, Path, Result, TypeParamBound, parse_quote};
+use syn::{Error, ItemTrait, Path, parse_quote};
 
-use crate::method::Method;
+use crate::method::{Method, at};
+use crate::misuse;
 
-pub fn expand(mut declaration: ItemTrait) -> Result<TokenStream> {
-    if !declaration.generics.params.is_empty() {
-        return Err(Error::new_spanned(&declaration.generics, "a protocol cannot be generic"));
-    }
-    let base = base_protocol(&declaration)?;
+/// What is sound is made even if the rest is not, so that one mistake gives one error.
+pub fn expand(mut declaration: ItemTrait) -> TokenStream {
+    let base = match misuse::base_protocol(&declaration) {
+        Ok(base) => base,
+        Err(error) => {
+            return [error.into_compile_error(), quote!(#declaration)].into_iter().collect();
+        }
+    };
     let name = &declaration.ident;
-    let methods: Vec<_> =
-        declaration.items.iter().map(|item| Method::parse(name, item)).collect::<Result<_>>()?;
+    let (mut methods, mut errors) = (Vec::new(), TokenStream::new());
+    for item in &declaration.items {
+        match Method::parse(name, item).and_then(|method| distinct(method, &methods)) {
+            Ok(method) => methods.push(method),
+            Err(error) => errors.extend(error.into_compile_error()),
+        }
+    }
     let client = client(&declaration, base.as_ref(), &methods);
     let dispatch = dispatch(base.as_ref(), &methods);
     let names = names(name, &methods);
     declaration.items.push(parse_quote!(#dispatch));
-    Ok(quote!(#declaration #client #names))
+    quote!(#errors #declaration #client #names)
+}
+
+fn distinct(method: Method, earlier: &[Method]) -> syn::Result<Method> {
+    let clashes = |other: &&Method| other.opcode == method.opcode && other.conditions.is_empty();
+    match earlier.iter().find(clashes) {
+        Some(Method { name, .. }) => Err(Error::new_spanned(
+            &method.name,
+            format!("this method gets the same number as `{name}`; choose another name"),
+        )),
+        None => Ok(method),
+    }
 }
 
 /// Tells a trace which method each opcode stands for.
@@ -29,23 +48,13 @@ fn names(protocol: &syn::Ident, methods: &[Method]) -> TokenStream {
     quote!(::skerry::sys::name_methods!(#lines);)
 }
 
-fn base_protocol(declaration: &ItemTrait) -> Result<Option<Path>> {
-    match (declaration.supertraits.first(), declaration.supertraits.len()) {
-        (None, _) => Ok(None),
-        (Some(TypeParamBound::Trait(base)), 1) => Ok(Some(base.path.clone())),
-        _ => Err(Error::new_spanned(
-            &declaration.supertraits,
-            "a protocol can extend only one other protocol",
-        )),
-    }
-}
-
 fn dispatch(base: Option<&Path>, methods: &[Method]) -> TokenStream {
-    let arms = methods.iter().map(|Method { name, opcode, arguments, .. }| {
+    let arms = methods.iter().map(|Method { name, conditions, opcode, arguments, .. }| {
         let variables = arguments.iter().map(|argument| &argument.variable);
         let types = arguments.iter().map(|argument| &argument.received);
         let passed = arguments.iter().map(|argument| &argument.passed);
-        quote_spanned! {name.span()=>
+        quote_spanned! {at(name)=>
+            #(#conditions)*
             #opcode => {
                 let (#(#variables,)*): (#(#types,)*) = request.arguments()?;
                 request.respond(&self.#name(#(#passed),*))
@@ -53,14 +62,14 @@ fn dispatch(base: Option<&Path>, methods: &[Method]) -> TokenStream {
         }
     });
     let otherwise = match base {
-        Some(base) => quote!(<Self as #base>::dispatch_request(self, request)),
+        Some(base) => quote_spanned!(at(base)=> <Self as #base>::dispatch_request(self, request)),
         None => quote!(::core::result::Result::Err(::skerry::Error::UnknownMethod)),
     };
     quote! {
         #[doc(hidden)]
         fn dispatch_request(&mut self, request: &mut ::skerry::rpc::Request<'_>) -> ::skerry::Result<()>
         where
-            Self: Sized,
+            Self: ::core::marker::Sized,
         {
             match request.opcode() {
                 #(#arms)*
@@ -78,7 +87,7 @@ fn client(declaration: &ItemTrait, base: Option<&Path>, methods: &[Method]) -> T
     // A client of an extended protocol wraps the base's client, and dereferences to it.
     let inner = base.cloned().map(|mut base| {
         if let Some(last) = base.segments.last_mut() {
-            last.ident = format_ident!("{}Client", last.ident, span = last.span());
+            last.ident = format_ident!("{}Client", last.ident, span = last.ident.span());
         }
         base
     });
@@ -99,18 +108,13 @@ fn client(declaration: &ItemTrait, base: Option<&Path>, methods: &[Method]) -> T
     };
 
     let calls = methods.iter().map(|method| {
-        let route = if method.returns_capability() { quote!(exchange) } else { quote!(call) };
+        let route = if method.returns_capability() { "exchange" } else { "call" };
         let output = &method.output;
-        stub(method, quote!(#output), quote!(::skerry::rpc::#route), quote!(self.session()))
+        stub(method, quote!(#output), route, quote!(self.session()))
     });
     let starts = methods.iter().map(|method| {
         let output = &method.output;
-        stub(
-            method,
-            quote!(::skerry::wait::Pending<#output>),
-            quote!(::skerry::rpc::start),
-            quote!(self.0),
-        )
+        stub(method, quote!(::skerry::wait::Pending<#output>), "start", quote!(self.0))
     });
     let client_doc =
         format!("A session that speaks [`{protocol}`]. It is a capability, and can be passed on.");
@@ -175,20 +179,17 @@ fn client(declaration: &ItemTrait, base: Option<&Path>, methods: &[Method]) -> T
     }
 }
 
-/// A client's method, which hands its arguments to `route`.
-fn stub(
-    method: &Method,
-    output: TokenStream,
-    route: TokenStream,
-    session: TokenStream,
-) -> TokenStream {
-    let Method { name, docs, opcode, arguments, .. } = method;
+/// A client's method, which hands its arguments to the function `route` of `skerry::rpc`.
+fn stub(method: &Method, output: TokenStream, route: &str, session: TokenStream) -> TokenStream {
+    let route = format_ident!("{route}", span = at(&method.name));
+    let Method { name, docs, conditions, opcode, arguments, .. } = method;
     let parameters = arguments.iter().map(|argument| &argument.parameter);
     let sent = arguments.iter().map(|argument| &argument.sent);
-    quote! {
+    quote_spanned! {at(name)=>
         #(#docs)*
+        #(#conditions)*
         pub fn #name(&self, #(#parameters),*) -> ::skerry::Result<#output> {
-            #route(#session, #opcode, &(#(#sent,)*))
+            ::skerry::rpc::#route(#session, #opcode, &(#(#sent,)*))
         }
     }
 }
