@@ -19,6 +19,13 @@ use crate::loader::Loader;
 use crate::{Error, Result, env};
 
 /// How many base address registers a PCI function has.
+///
+/// ```no_run
+/// # use skerry::{device::BARS, prelude::*};
+/// # fn example() -> Result<()> {
+/// let memory_bars = (0..BARS).filter(|&index| device.bar(index).is_ok()).count();
+/// # Ok(()) }
+/// ```
 pub const BARS: usize = 6;
 
 const CONFIG: &str = "device config";
@@ -30,6 +37,15 @@ fn bar_label(index: usize) -> String {
 }
 
 /// All that a driver holds of its device, which decodes its BARs and may master the bus.
+///
+/// ```no_run
+/// # use skerry::{device::Device, prelude::*};
+/// # fn example() -> Result<()> {
+/// let device = Device::claim()?;
+/// device.dma.write(0, b"for the device")?;
+/// device.bar(0)?.write_u64(0x80, device.dma_address()?)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Device {
     /// The function's page of configuration space.
@@ -46,6 +62,13 @@ pub struct Device {
 }
 
 /// Device registers, reached through the DTU. For speed, map the memory instead.
+///
+/// ```no_run
+/// # use skerry::{device::Device, prelude::*};
+/// # fn example(device: Device) -> Result<()> {
+/// let vendor = device.config.read_u16(0)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Registers(pub MemCap);
 
@@ -87,9 +110,18 @@ impl Registers {
 }
 
 /// One entry of the capability list in configuration space.
+///
+/// ```no_run
+/// # use skerry::{device::Device, prelude::*};
+/// # fn example(device: Device) -> Result<()> {
+/// let has_msi = device.capabilities()?.iter().any(|capability| capability.id == 5);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct PciCapability {
+    /// Where it starts in configuration space.
     pub offset: u64,
+    /// Its kind, such as 5 for MSI.
     pub id: u8,
     /// The two bytes after the id and the link, whose meaning depends on the id.
     pub control: u16,
@@ -97,6 +129,13 @@ pub struct PciCapability {
 
 impl Device {
     /// The device of this program.
+    ///
+    /// ```no_run
+    /// # use skerry::{device::Device, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let device = Device::claim()?;
+    /// # Ok(()) }
+    /// ```
     pub fn claim() -> Result<Self> {
         Ok(Self {
             config: Registers(env::granted(CONFIG).or(Err(Error::NotGranted("device".into())))?),
@@ -108,6 +147,7 @@ impl Device {
     }
 
     /// Lets the program that `loader` starts claim it.
+    #[doc(hidden)]
     pub fn grant(&self, loader: &mut Loader) -> Result<()> {
         loader.grant(CONFIG, &self.config.0, Narrowing::NONE)?;
         for index in 0..BARS {
@@ -122,22 +162,54 @@ impl Device {
         loader.grant(DMA, &self.dma, Narrowing::NONE)
     }
 
+    /// The registers of a memory BAR.
+    ///
+    /// ```no_run
+    /// # use skerry::{device::Device, prelude::*};
+    /// # fn example(device: Device) -> Result<()> {
+    /// let identity = device.bar(0)?.read_u32(0)?;
+    /// # Ok(()) }
+    /// ```
     pub fn bar(&self, index: usize) -> Result<&Registers> {
         let bar = self.bars.get(index).and_then(Option::as_ref);
         bar.ok_or_else(|| Error::other(format_args!("the device has no memory BAR {index}")))
     }
 
     /// The ports of an I/O BAR.
+    ///
+    /// ```no_run
+    /// # use skerry::{device::Device, prelude::*};
+    /// # fn example(device: Device) -> Result<()> {
+    /// device.io_bar(0)?.write(0, b"A")?;
+    /// # Ok(()) }
+    /// ```
     pub fn io_bar(&self, index: usize) -> Result<&PortCap> {
         let bar = self.ports.get(index).and_then(Option::as_ref);
         bar.ok_or_else(|| Error::other(format_args!("the device has no I/O BAR {index}")))
     }
 
     /// The address at which the device reaches the first byte of [`dma`](Self::dma).
+    ///
+    /// ```no_run
+    /// # use skerry::{device::Device, prelude::*};
+    /// # fn example(device: Device) -> Result<()> {
+    /// let for_32_bits = u32::try_from(device.dma_address()?).map_err(Error::other)?;
+    /// # Ok(()) }
+    /// ```
     pub fn dma_address(&self) -> Result<u64> {
         Ok(self.dma.region()?.span.start)
     }
 
+    /// The capability list of its configuration space.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # fn example() -> Result<()> {
+    /// for capability in device.capabilities()? {
+    ///     println!("{:#x} at {:#x}", capability.id, capability.offset);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn capabilities(&self) -> Result<Vec<PciCapability>> {
         const FIRST_LINK: u64 = 0x34;
         /// As many as fit after the header. It ends a list that runs in a circle.
@@ -159,6 +231,14 @@ impl Device {
     }
 
     /// Makes the device's MSI raise [`interrupt`](Self::interrupt).
+    ///
+    /// ```no_run
+    /// # use skerry::{device::Device, prelude::*, wait};
+    /// # fn example(device: Device) -> Result<()> {
+    /// device.enable_msi()?;
+    /// wait::any(&[&device.interrupt], None)?;
+    /// # Ok(()) }
+    /// ```
     pub fn enable_msi(&self) -> Result<()> {
         const MSI: u8 = 0x05;
         const ENABLE: u16 = 1;
@@ -176,6 +256,14 @@ impl Device {
     }
 
     /// Makes the device's MSI-X vector 0 raise [`interrupt`](Self::interrupt).
+    ///
+    /// ```no_run
+    /// # use skerry::{device::Device, prelude::*, wait};
+    /// # fn example(device: Device) -> Result<()> {
+    /// device.enable_msix()?;
+    /// wait::any(&[&device.interrupt], None)?;
+    /// # Ok(()) }
+    /// ```
     pub fn enable_msix(&self) -> Result<()> {
         const MSIX: u8 = 0x11;
         const ENABLE: u16 = 1 << 15;

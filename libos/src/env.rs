@@ -9,10 +9,25 @@ use crate::cap::Capability;
 use crate::{Error, Result, context, fs};
 
 /// The program's name, then its arguments.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// let paths: Vec<String> = env::args().skip(1).collect();
+/// # Ok(()) }
+/// ```
 pub fn args() -> IntoIter<String> {
     context::startup(|startup| startup.invocation.args.clone()).into_iter()
 }
 
+/// The value of a variable, if it is set.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// let path = env::var("PATH").unwrap_or_default();
+/// # Ok(()) }
+/// ```
 pub fn var(name: &str) -> Option<String> {
     context::with(|context| {
         context
@@ -24,14 +39,38 @@ pub fn var(name: &str) -> Option<String> {
     })
 }
 
+/// Every variable, with its value.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// env::vars().for_each(|(name, value)| println!("{name}={value}"));
+/// # Ok(()) }
+/// ```
 pub fn vars() -> IntoIter<(String, String)> {
     context::with(|context| context.variables.borrow().clone()).into_iter()
 }
 
+/// Sets a variable, for this program and the processes that it starts from now on.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// env::set_var("PATH", "/bin:/data/bin");
+/// # Ok(()) }
+/// ```
 pub fn set_var(name: &str, value: &str) {
     context::with(|context| assign(&mut context.variables.borrow_mut(), name, Some(value)));
 }
 
+/// Forgets a variable.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// env::remove_var("PATH");
+/// # Ok(()) }
+/// ```
 pub fn remove_var(name: &str) {
     context::with(|context| assign(&mut context.variables.borrow_mut(), name, None));
 }
@@ -42,10 +81,25 @@ pub(crate) fn assign(variables: &mut Vec<(String, String)>, name: &str, value: O
 }
 
 /// The absolute path that relative ones start from.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// println!("{}", env::current_dir());
+/// # Ok(()) }
+/// ```
 pub fn current_dir() -> String {
     context::with(|context| context.directory.borrow().clone())
 }
 
+/// Changes the directory that relative paths start from.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// env::set_current_dir("/data")?;
+/// # Ok(()) }
+/// ```
 pub fn set_current_dir(path: &str) -> Result<()> {
     let path = fs::canonicalize(path)?;
     if !fs::metadata(&path)?.is_dir() {
@@ -65,11 +119,25 @@ pub fn parse_size(text: &str) -> Result<u64> {
 }
 
 /// The group that the program runs in.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// println!("Hello from group {}", env::group());
+/// # Ok(()) }
+/// ```
 pub fn group() -> GroupId {
     context::startup(|startup| startup.group)
 }
 
 /// A capability that the program's loader granted it under `label`, such as `archive`.
+///
+/// ```no_run
+/// # use skerry::{cap::MemCap, env, prelude::*};
+/// # fn example() -> Result<()> {
+/// let archive: MemCap = env::granted("archive")?;
+/// # Ok(()) }
+/// ```
 pub fn granted<T: Capability>(label: &str) -> Result<T> {
     let found = context::with(|context| {
         context.grants.borrow().iter().find(|(other, _)| other == label).map(|(_, cap)| cap.share())

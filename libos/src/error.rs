@@ -7,11 +7,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::abi;
 
+/// What nearly everything in the library OS returns, and every method of a protocol.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// fn first_argument() -> Result<String> {
+///     env::args().nth(1).ok_or(Error::InvalidInput)
+/// }
+/// # Ok(()) }
+/// ```
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 macro_rules! errors {
     ($($name:ident => $text:literal,)*) => {
         /// Why something failed. It crosses a session like any other value.
+        ///
+        /// ```
+        /// use skerry::Error;
+        ///
+        /// assert_eq!(Error::NotFound.about("a.txt").to_string(), "a.txt: no such file or directory");
+        /// ```
         #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum Error {
@@ -85,25 +101,71 @@ errors! {
 
 impl Error {
     /// The capability, or one that it descends from, was revoked.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let is_gone = memory.read(0, &mut [0]) == Err(Error::REVOKED);
+    /// # Ok(()) }
+    /// ```
     pub const REVOKED: Self = Self::System(abi::Error::Revoked);
     /// Bytes of the NVM failed verification.
+    ///
+    /// ```no_run
+    /// # use skerry::{nvm, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let is_damaged = nvm::region("log")?.read(0, &mut [0]) == Err(Error::DAMAGED);
+    /// # Ok(()) }
+    /// ```
     pub const DAMAGED: Self = Self::System(abi::Error::Damaged);
     /// A deadline passed.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, time::Instant, wait};
+    /// # fn example() -> Result<()> {
+    /// assert_eq!(wait::any(&[], Some(Instant::now())), Err(Error::TIMED_OUT));
+    /// # Ok(()) }
+    /// ```
     pub const TIMED_OUT: Self = Self::System(abi::Error::TimedOut);
 
     /// Whether the other side of a session is gone: its service has ended or is not running, or
     /// has revoked the session. Connecting again may help.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+    /// # fn example(counter: CounterClient) -> Result<()> {
+    /// let number = match counter.next() {
+    ///     Err(error) if error.is_disconnected() => CounterClient::connect("counter")?.next()?,
+    ///     other => other?,
+    /// };
+    /// # Ok(()) }
+    /// ```
     pub fn is_disconnected(&self) -> bool {
         use abi::Error::{NoInstance, PeerGone, Revoked};
         matches!(self, Self::System(Revoked | PeerGone | NoInstance))
     }
 
     /// An error in words.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # fn example() -> Result<()> {
+    /// let count: u32 = "12".parse().map_err(Error::other)?;
+    /// # Ok(()) }
+    /// ```
     pub fn other(message: impl fmt::Display) -> Self {
         Self::Other(message.to_string())
     }
 
     /// This error in words, after what it is about: `notes.txt: permission denied`.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let text = fs::read("notes.txt").map_err(|cause| cause.about("notes.txt"))?;
+    /// # Ok(()) }
+    /// ```
     pub fn about(self, subject: impl fmt::Display) -> Self {
         Self::other(format_args!("{subject}: {self}"))
     }

@@ -16,12 +16,15 @@
 //! ```
 
 #![cfg_attr(guest, no_std)]
+#![warn(missing_docs)]
 
 extern crate alloc;
 extern crate self as skerry;
 
 pub mod cap;
+#[allow(missing_docs)]
 pub mod capfs;
+#[allow(missing_docs)]
 pub mod cep;
 mod context;
 pub mod device;
@@ -29,9 +32,12 @@ pub mod env;
 mod error;
 pub mod fs;
 pub mod io;
+#[allow(missing_docs)]
 pub mod kv;
+#[doc(hidden)]
 pub mod loader;
 pub mod log;
+#[allow(missing_docs)]
 pub mod net;
 pub mod nvm;
 pub mod process;
@@ -63,6 +69,13 @@ pub use skerry_abi as abi;
 pub use skerry_macros::class;
 /// Marks a program's `main`. It returns `()`, an [`ExitCode`](process::ExitCode), or a [`Result`]
 /// of either, whose error is printed.
+///
+/// ```no_run
+/// #[skerry::main]
+/// fn main() -> skerry::Result<()> {
+///     skerry::fs::write("/data/greeting", "hello")
+/// }
+/// ```
 pub use skerry_macros::main;
 /// Declares a protocol, as a trait.
 ///
@@ -89,6 +102,9 @@ pub use skerry_macros::main;
 /// anywhere in them. An encoded request or reply takes at most [`MAX_MESSAGE_BYTES`]; larger data
 /// goes through a [`MemCap`](cap::MemCap). A protocol may extend one other, whose client has to
 /// be in scope too.
+///
+/// A method takes `&self` or `&mut self`, returns [`Result<T>`], and is neither generic nor async.
+/// Take a struct that holds a capability by reference: dropping it would revoke the server's copy.
 pub use skerry_macros::protocol;
 /// Marks a test that runs as a program: on the simulated machine under `cargo test`, and in the
 /// guest under `skerry test`. It returns what a [`main`] may. [`mod@test`] has an example.
@@ -99,6 +115,13 @@ pub use skerry_macros::test;
 pub use skerry_sys as sys;
 
 /// The most that an encoded request or reply can take.
+///
+/// ```no_run
+/// # use skerry::{fs::File, prelude::*};
+/// # fn example(mut file: File) -> Result<()> {
+/// let needs_memory = file.metadata()?.len() > skerry::MAX_MESSAGE_BYTES as u64;
+/// # Ok(()) }
+/// ```
 pub const MAX_MESSAGE_BYTES: usize = abi::dtu::MAX_MESSAGE_BYTES;
 
 pub use serde;

@@ -87,6 +87,13 @@ macro_rules! log_debug {
 }
 
 /// Short for [`log::info!`](crate::log::info).
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// log!("serving in group {}", env::group());
+/// # Ok(()) }
+/// ```
 #[macro_export]
 macro_rules! log {
     ($($text:tt)*) => { $crate::log_at!(Info, $($text)*) };

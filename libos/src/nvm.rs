@@ -26,11 +26,19 @@ use crate::cap::MemCap;
 use crate::{Result, env};
 
 /// The region of this name among the program's `regions`. It may have grown since the last boot.
+///
+/// ```no_run
+/// # use skerry::{nvm, prelude::*};
+/// # fn example() -> Result<()> {
+/// nvm::region("settings")?.write(0, b"persistent")?;
+/// # Ok(()) }
+/// ```
 pub fn region(name: &str) -> Result<MemCap> {
     env::granted(&label(name))
 }
 
 /// The label under which a loader grants a region.
+#[doc(hidden)]
 pub fn label(name: &str) -> String {
     format!("regions.{name}")
 }

@@ -18,11 +18,25 @@ use crate::{Error, Result, context, env, sys};
 pub(crate) const SYSTEM: &str = "system";
 
 /// How many groups and PEs there are.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, system};
+/// # fn example() -> Result<()> {
+/// let groups: Vec<_> = system::topology().group_ids().collect();
+/// # Ok(()) }
+/// ```
 pub fn topology() -> Topology {
     context::startup(|startup| startup.topology)
 }
 
 /// Every service name, by its [`NameId`](abi::NameId).
+///
+/// ```no_run
+/// # use skerry::{prelude::*, system};
+/// # fn example() -> Result<()> {
+/// println!("{}", system::service_names().join(" "));
+/// # Ok(()) }
+/// ```
 pub fn service_names() -> Vec<String> {
     context::startup(|startup| startup.names.clone())
 }
@@ -64,6 +78,14 @@ fn list<T>(query: fn(Cursor) -> Query, pick: fn(Record) -> Option<T>) -> Result<
     Ok(items)
 }
 
+/// Every kernel, by group.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, system};
+/// # fn example() -> Result<()> {
+/// assert_eq!(system::kernels()?.len(), system::topology().group_ids().count());
+/// # Ok(()) }
+/// ```
 pub fn kernels() -> Result<Vec<KernelInfo>> {
     list(
         |_| Query::Kernel,
@@ -72,11 +94,25 @@ pub fn kernels() -> Result<Vec<KernelInfo>> {
 }
 
 /// Every VPE and kernel, by PE.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, system};
+/// # fn example() -> Result<()> {
+/// let count = system::vpes()?.len();
+/// # Ok(()) }
+/// ```
 pub fn vpes() -> Result<Vec<VpeInfo>> {
     list(Query::Vpe, |record| if let Record::Vpe(info, _) = record { Some(info) } else { None })
 }
 
 /// Every capability, by group.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, system};
+/// # fn example() -> Result<()> {
+/// let count = system::capabilities()?.len();
+/// # Ok(()) }
+/// ```
 pub fn capabilities() -> Result<Vec<CapabilityInfo>> {
     list(Query::Capability, |record| {
         if let Record::Capability(info, _) = record { Some(info) } else { None }
@@ -84,6 +120,13 @@ pub fn capabilities() -> Result<Vec<CapabilityInfo>> {
 }
 
 /// Stops every program and kernel. The launcher exits with `code`.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, system};
+/// # fn example() -> Result<()> {
+/// system::power_off(0)?;
+/// # Ok(()) }
+/// ```
 pub fn power_off(code: u8) -> Result<Infallible> {
     privileged("power", |system| Syscall::Shutdown { system, code })?;
     Err(Error::InvalidData)

@@ -9,14 +9,38 @@ use crate::abi::Time;
 use crate::{context, sys, wait};
 
 /// A moment on a clock that all PEs share and that never goes back.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, time::*};
+/// # fn example() -> Result<()> {
+/// let deadline = Instant::now() + Duration::from_secs(1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Instant(pub(crate) Time);
 
 impl Instant {
+    /// This moment.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, time::Instant};
+    /// # fn example() -> Result<()> {
+    /// let started = Instant::now();
+    /// # Ok(()) }
+    /// ```
     pub fn now() -> Self {
         Self(sys::now())
     }
 
+    /// How long ago it was.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, time::Instant};
+    /// # fn example() -> Result<()> {
+    /// let started = Instant::now();
+    /// println!("that took {:?}", started.elapsed());
+    /// # Ok(()) }
+    /// ```
     pub fn elapsed(self) -> Duration {
         Self::now() - self
     }
@@ -47,6 +71,13 @@ impl Sub for Instant {
 }
 
 /// Wall-clock time: the host's at boot, and the fabric's clock from there.
+///
+/// ```no_run
+/// # use skerry::{fs, prelude::*, time::SystemTime};
+/// # fn example() -> Result<()> {
+/// let is_past = fs::metadata("/bin/sh")?.modified() <= SystemTime::now();
+/// # Ok(()) }
+/// ```
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -55,20 +86,51 @@ pub struct SystemTime {
 }
 
 impl SystemTime {
+    /// This moment.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, time::SystemTime};
+    /// # fn example() -> Result<()> {
+    /// let stamp = SystemTime::now();
+    /// # Ok(()) }
+    /// ```
     pub fn now() -> Self {
         Self::from_unix_nanos(context::startup(|startup| startup.boot_unix_nanos) + sys::now().0)
     }
 
+    /// So many nanoseconds after the start of 1970, in UTC.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, time::SystemTime};
+    /// # fn example() -> Result<()> {
+    /// const EPOCH: SystemTime = SystemTime::from_unix_nanos(0);
+    /// # Ok(()) }
+    /// ```
     pub const fn from_unix_nanos(unix_nanos: u64) -> Self {
         Self { unix_nanos }
     }
 
     /// Nanoseconds since the start of 1970, in UTC.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, time::SystemTime};
+    /// # fn example() -> Result<()> {
+    /// let seconds = SystemTime::now().unix_nanos() / 1_000_000_000;
+    /// # Ok(()) }
+    /// ```
     pub const fn unix_nanos(self) -> u64 {
         self.unix_nanos
     }
 }
 
+/// Waits, and serves no request meanwhile.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, time, time::Duration};
+/// # fn example() -> Result<()> {
+/// time::sleep(Duration::from_millis(10));
+/// # Ok(()) }
+/// ```
 pub fn sleep(duration: Duration) {
     // With nothing to wait on, the only result is the timeout.
     let _ = wait::any(&[], Some(Instant::now() + duration));

@@ -9,6 +9,14 @@ use crate::{Error, Result};
 
 /// A [`Pending`] call, a [`ReceiveGate`](crate::cap::ReceiveGate) or an
 /// [`Interrupt`](crate::cap::Interrupt).
+///
+/// ```no_run
+/// # use skerry::{cap::ReceiveGate, device::Device, prelude::*, wait, wait::*};
+/// # fn example(gate: ReceiveGate, device: Device, pending: Pending<u64>) -> Result<()> {
+/// let things: [&dyn Waitable; 3] = [&pending, &gate, &device.interrupt];
+/// let position = wait::any(&things, None)?;
+/// # Ok(()) }
+/// ```
 pub trait Waitable {
     /// `None` if something has already arrived.
     #[doc(hidden)]
@@ -20,6 +28,16 @@ pub trait Waitable {
 
 /// Waits until one of `things` is ready, and returns its position. After `deadline` it fails with
 /// [`Error::TIMED_OUT`].
+///
+/// ```no_run
+/// # use skerry::{cap::ReceiveGate, prelude::*, wait, wait::Pending};
+/// # fn example(gate: ReceiveGate, pending: Pending<u64>) -> Result<()> {
+/// match wait::any(&[&pending, &gate], None)? {
+///     0 => println!("the reply: {}", pending.wait()?),
+///     _ => println!("a message: {:?}", gate.receive(None)?),
+/// }
+/// # Ok(()) }
+/// ```
 pub fn any(things: &[&dyn Waitable], deadline: Option<Instant>) -> Result<usize> {
     let sources = match sources(things) {
         Ok(sources) => sources,

@@ -12,6 +12,14 @@ use crate::wait::Waitable;
 use crate::{Error, Result, sys};
 
 /// I/O ports. Each access is 1, 2 or 4 bytes wide.
+///
+/// ```no_run
+/// # use skerry::{device::Device, prelude::*};
+/// # fn example(device: Device) -> Result<()> {
+/// let mut status = [0];
+/// device.io_bar(0)?.read(5, &mut status)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct PortCap {
     cap: Cap,
@@ -20,14 +28,39 @@ pub struct PortCap {
 capability!(PortCap: Ports);
 
 impl PortCap {
+    /// A child for some of the ports, counted from the first, with at most `access`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(ports: PortCap) -> Result<()> {
+    /// let status_only = ports.derive(5..6, Rights::READ)?;
+    /// # Ok(()) }
+    /// ```
     pub fn derive(&self, ports: Range<u64>, access: Rights) -> Result<Self> {
         Ok(Self { cap: self.cap.derive(Narrowing::part(span(ports)?, access | Rights::PASS))? })
     }
 
+    /// Fills `value` from the port at `offset`, in one aligned access.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::PortCap, prelude::*};
+    /// # fn example(ports: PortCap) -> Result<()> {
+    /// let mut word = [0; 2];
+    /// ports.read(4, &mut word)?;
+    /// # Ok(()) }
+    /// ```
     pub fn read(&self, offset: u64, value: &mut [u8]) -> Result<()> {
         Ok(self.cap.command(|endpoint| sys::read(endpoint, offset, value)).map(drop)?)
     }
 
+    /// Writes `value` to the port at `offset`, in one aligned access.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::PortCap, prelude::*};
+    /// # fn example(ports: PortCap) -> Result<()> {
+    /// ports.write(4, &0x1234_u16.to_le_bytes())?;
+    /// # Ok(()) }
+    /// ```
     pub fn write(&self, offset: u64, value: &[u8]) -> Result<()> {
         Ok(self.cap.command(|endpoint| sys::write(endpoint, offset, value)).map(drop)?)
     }
@@ -35,6 +68,14 @@ impl PortCap {
 
 /// Message-signalled interrupt lines. One line can be waited on once it is enabled; interrupts
 /// that arrive before the wait merge into one.
+///
+/// ```no_run
+/// # use skerry::{device::Device, prelude::*, wait};
+/// # fn example(device: Device) -> Result<()> {
+/// device.enable_msi()?;
+/// wait::any(&[&device.interrupt], None)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Interrupt {
     cap: Cap,
@@ -45,6 +86,13 @@ capability!(Interrupt: Interrupt);
 impl Interrupt {
     /// Routes the line to this program, and returns the address and the data that a device writes
     /// to raise it.
+    ///
+    /// ```no_run
+    /// # use skerry::{device::Device, prelude::*};
+    /// # fn example(device: Device) -> Result<()> {
+    /// let (address, data) = device.interrupt.enable()?;
+    /// # Ok(()) }
+    /// ```
     pub fn enable(&self) -> Result<(u64, u32)> {
         self.cap.activate()?;
         let Object::Interrupt(lines) = self.cap.describe()?.object else {

@@ -15,6 +15,15 @@ use crate::wait::{self, Waitable};
 use crate::{Result, rpc};
 
 /// Where messages arrive. It stays with the program that made it.
+///
+/// ```no_run
+/// # use skerry::{abi::Label, cap::ReceiveGate, prelude::*};
+/// # fn example() -> Result<()> {
+/// let gate = ReceiveGate::new(8, 64)?;
+/// gate.send_gate(Label(7), 1)?.send(b"ping", None)?;
+/// assert_eq!(gate.receive(None)?.label, Label(7));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct ReceiveGate {
     pub(crate) cap: Cap,
@@ -22,16 +31,32 @@ pub struct ReceiveGate {
 }
 
 /// A message that has left its slot.
+///
+/// ```no_run
+/// # use skerry::{cap::ReceiveGate, prelude::*};
+/// # fn example(gate: ReceiveGate) -> Result<()> {
+/// let message = gate.receive(None)?;
+/// println!("{} bytes from {:?}", message.bytes.len(), message.label);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Message {
     /// The label of the send gate that it came through.
     pub label: Label,
+    /// What was sent.
     pub bytes: Vec<u8>,
     caller: Option<Ticket>,
 }
 
 impl Message {
     /// Answers a call. It fails if the message was one-way or its sender has stopped waiting.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::ReceiveGate, prelude::*};
+    /// # fn example(gate: ReceiveGate) -> Result<()> {
+    /// gate.receive(None)?.reply(b"pong")?;
+    /// # Ok(()) }
+    /// ```
     pub fn reply(self, bytes: &[u8]) -> Result<()> {
         let mut port = Port::open(Mailbox::Main);
         let len = port.stage(bytes)?;
@@ -41,6 +66,13 @@ impl Message {
 
 impl ReceiveGate {
     /// A gate with room for `slots` messages. Further senders wait their turn.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::ReceiveGate, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let gate = ReceiveGate::new(8, 256)?;
+    /// # Ok(()) }
+    /// ```
     pub fn new(slots: u16, max_message_bytes: u16) -> Result<Self> {
         let (cap, _) = Cap::create(Kind::ReceiveGate, |into| Syscall::CreateReceiveGate {
             into,
@@ -51,6 +83,13 @@ impl ReceiveGate {
     }
 
     /// The right to send to it, with `credits` messages unanswered or unread at once.
+    ///
+    /// ```no_run
+    /// # use skerry::{abi::Label, cap::ReceiveGate, prelude::*};
+    /// # fn example(gate: ReceiveGate) -> Result<()> {
+    /// let sender = gate.send_gate(Label(7), 4)?;
+    /// # Ok(()) }
+    /// ```
     pub fn send_gate(&self, label: Label, credits: u8) -> Result<SendCap> {
         let gate = self.cap.selector();
         Ok(SendCap {
@@ -64,6 +103,14 @@ impl ReceiveGate {
         })
     }
 
+    /// Waits for the next message, and after `deadline` fails with a timeout.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::ReceiveGate, prelude::*, time::*};
+    /// # fn example(gate: ReceiveGate) -> Result<()> {
+    /// let message = gate.receive(Some(Instant::now() + Duration::from_secs(1)))?;
+    /// # Ok(()) }
+    /// ```
     pub fn receive(&self, deadline: Option<Instant>) -> Result<Message> {
         loop {
             if let Some(message) = self.arrived.take() {
@@ -75,6 +122,16 @@ impl ReceiveGate {
 
     /// Answers calls until something fails. `answer` gets each label and request, fills in the
     /// reply, and returns its length. It works in the mailbox itself, so it may not send.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::ReceiveGate, prelude::*};
+    /// # fn example(gate: ReceiveGate) -> Result<()> {
+    /// gate.answer_all(|_label, request, echo| {
+    ///     echo[..request.len()].copy_from_slice(request);
+    ///     request.len()
+    /// })?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn answer_all(
         &self,
@@ -115,6 +172,13 @@ impl Waitable for ReceiveGate {
 }
 
 /// The right to send to a [`ReceiveGate`].
+///
+/// ```no_run
+/// # use skerry::{abi::Label, cap::*, prelude::*};
+/// # fn example(gate: ReceiveGate) -> Result<()> {
+/// let sender: SendCap = gate.send_gate(Label(0), 1)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct SendCap {
     cap: Cap,
@@ -124,6 +188,13 @@ capability!(SendCap: SendGate);
 
 impl SendCap {
     /// Sends a one-way message, waiting until `deadline` for a credit and a slot.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::SendCap, prelude::*};
+    /// # fn example(sender: SendCap) -> Result<()> {
+    /// sender.send(b"ping", None)?;
+    /// # Ok(()) }
+    /// ```
     pub fn send(&self, bytes: &[u8], deadline: Option<Instant>) -> Result<()> {
         let deadline = Instant::deadline(deadline);
         let mut port = Port::open(Mailbox::Main);
@@ -132,6 +203,14 @@ impl SendCap {
     }
 
     /// Sends `request`, copies the reply to the start of `reply`, and returns its length.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::SendCap, prelude::*};
+    /// # fn example(sender: SendCap) -> Result<()> {
+    /// let mut answer = [0; 64];
+    /// let len = sender.call(b"ping", &mut answer)?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn call(&self, request: &[u8], reply: &mut [u8]) -> Result<usize> {
         let port = rpc::round_trip(&self.cap, request, Time::NEVER)?;

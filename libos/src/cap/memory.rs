@@ -12,6 +12,16 @@ use crate::{Error, Result, context, sys};
 
 /// Bytes of memory. Reads and writes go through the DTU, so after a revoke they fail and do not
 /// fault.
+///
+/// ```no_run
+/// # use skerry::{cap::*, prelude::*};
+/// # fn example() -> Result<()> {
+/// let memory = MemCap::allocate(4096)?;
+/// let view = memory.derive(0..5, Rights::READ)?;
+/// drop(memory);
+/// assert_eq!(view.read(0, &mut [0; 5]), Err(Error::REVOKED));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct MemCap {
     cap: Cap,
@@ -26,12 +36,27 @@ pub(super) fn span(range: Range<u64>) -> Result<Span> {
 
 impl MemCap {
     /// Zeroed DRAM, rounded up to whole pages and charged to this program.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// assert_eq!(MemCap::allocate(100)?.size()?, 4096);
+    /// # Ok(()) }
+    /// ```
     pub fn allocate(bytes: u64) -> Result<Self> {
         let (cap, _) = Cap::create(Kind::Memory, |into| Syscall::Allocate { into, bytes })?;
         Ok(Self { cap, size: Cell::new(Some(bytes.next_multiple_of(PAGE_SIZE))) })
     }
 
     /// A child for `range`. Of reading, writing and executing it keeps at most `access`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let view = memory.derive(100..200, Rights::READ)?;
+    /// assert!(view.write(0, b"no").is_err());
+    /// # Ok(()) }
+    /// ```
     pub fn derive(&self, range: Range<u64>, access: Rights) -> Result<Self> {
         let part = span(range)?;
         let cap = self.cap.derive(Narrowing::part(part, access | Rights::PASS))?;
@@ -39,11 +64,25 @@ impl MemCap {
     }
 
     /// Its length in bytes.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let mut all = vec![0; memory.size()? as usize];
+    /// # Ok(()) }
+    /// ```
     pub fn size(&self) -> Result<u64> {
         self.size.get().map_or_else(|| Ok(self.region()?.span.len), Ok)
     }
 
     /// Where it lies, which a driver has to tell its device.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let physical_address = memory.region()?.span.start;
+    /// # Ok(()) }
+    /// ```
     pub fn region(&self) -> Result<Region> {
         let Object::Memory(region) = self.cap.describe()?.object else {
             return Err(Error::InvalidData);
@@ -53,6 +92,14 @@ impl MemCap {
     }
 
     /// Fills `buffer` from `offset` on.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let mut header = [0; 16];
+    /// memory.read(0, &mut header)?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn read(&self, mut offset: u64, mut buffer: &mut [u8]) -> Result<()> {
         loop {
@@ -65,6 +112,13 @@ impl MemCap {
     }
 
     /// Writes all of `bytes` from `offset` on.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// memory.write(16, b"hello")?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn write(&self, mut offset: u64, mut bytes: &[u8]) -> Result<()> {
         loop {
@@ -77,6 +131,13 @@ impl MemCap {
     }
 
     /// Writes zeros to `range`, faster than [`write`](Self::write) does.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// memory.clear(0..memory.size()?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn clear(&self, range: Range<u64>) -> Result<()> {
         let Span { mut start, mut len } = span(range)?;
         while len > 0 {
@@ -87,12 +148,27 @@ impl MemCap {
     }
 
     /// Maps all of it, which has to be whole pages.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let mapping = memory.map(Rights::READ_WRITE)?;
+    /// # Ok(()) }
+    /// ```
     pub fn map(&self, access: Rights) -> Result<Mapping> {
         Mapping::new(Some(self), self.size()?, access)
     }
 }
 
 /// Pages in this program's address space. Once their memory is revoked, touching them is a fault.
+///
+/// ```no_run
+/// # use skerry::{cap::*, prelude::*};
+/// # fn example(memory: MemCap) -> Result<()> {
+/// let mapping = memory.map(Rights::READ_WRITE)?;
+/// mapping.write(0, b"no DTU command")?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Mapping {
     cap: Cap,
@@ -136,15 +212,37 @@ impl Mapping {
     }
 
     /// Addresses with nothing behind them.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::Mapping, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let guard = Mapping::reserve(4096)?;
+    /// # Ok(()) }
+    /// ```
     pub fn reserve(bytes: u64) -> Result<Self> {
         Self::new(None, bytes, Rights::empty())
     }
 
+    /// Where it starts.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::Mapping, prelude::*};
+    /// # fn example(mapping: Mapping) -> Result<()> {
+    /// let pointer = core::ptr::with_exposed_provenance::<u8>(mapping.address().0 as usize);
+    /// # Ok(()) }
+    /// ```
     pub fn address(&self) -> VirtAddr {
         VirtAddr(self.addresses.start)
     }
 
     /// Its length in bytes.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::Mapping, prelude::*};
+    /// # fn example(mapping: Mapping) -> Result<()> {
+    /// let pages = mapping.size() / 4096;
+    /// # Ok(()) }
+    /// ```
     pub fn size(&self) -> u64 {
         self.addresses.len
     }
@@ -153,21 +251,53 @@ impl Mapping {
         Ok(VirtAddr(self.addresses.narrow(Span::new(offset, len as u64))?.start))
     }
 
+    /// Fills `buffer` from `offset` on.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::Mapping, prelude::*};
+    /// # fn example(mapping: Mapping) -> Result<()> {
+    /// let mut header = [0; 16];
+    /// mapping.read(0, &mut header)?;
+    /// # Ok(()) }
+    /// ```
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         Ok(sys::load(self.part(offset, buffer.len())?, buffer)?)
     }
 
+    /// Writes `bytes` from `offset` on. If the mapping is read-only, that is a fault.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::Mapping, prelude::*};
+    /// # fn example(mapping: Mapping) -> Result<()> {
+    /// mapping.write(16, b"hello")?;
+    /// # Ok(()) }
+    /// ```
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         Ok(sys::store(self.part(offset, bytes.len())?, bytes)?)
     }
 
     /// Changes its access, within the rights of its memory.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(mapping: Mapping) -> Result<()> {
+    /// mapping.protect(Rights::READ)?;
+    /// # Ok(()) }
+    /// ```
     pub fn protect(&self, access: Rights) -> Result<()> {
         sys::syscall(&Syscall::Protect { mapping: self.cap.selector(), access })?;
         Ok(())
     }
 
     /// Keeps the pages before `offset`, and returns the rest as a mapping of their own.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::Mapping, prelude::*};
+    /// # fn example(mut mapping: Mapping) -> Result<()> {
+    /// drop(mapping.split_off(4096)?);
+    /// assert_eq!(mapping.size(), 4096);
+    /// # Ok(()) }
+    /// ```
     pub fn split_off(&mut self, offset: u64) -> Result<Self> {
         let (cap, _) = Cap::create(Kind::Mapping, |into| Syscall::Split {
             mapping: self.cap.selector(),

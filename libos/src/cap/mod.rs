@@ -29,6 +29,14 @@ use crate::abi::{self, Label, Selector};
 use crate::{Error, Result, context, server, sys};
 
 /// A capability of any kind.
+///
+/// ```no_run
+/// # use skerry::{cap::*, env, prelude::*};
+/// # fn example(cap: Cap) -> Result<()> {
+/// let cap: Cap = env::granted("archive")?;
+/// let memory = MemCap::from_cap(cap)?;
+/// # Ok(()) }
+/// ```
 pub struct Cap(Rc<Held>);
 
 /// One selector. It stays taken until the last handle has gone, even if the capability was
@@ -90,11 +98,26 @@ impl Cap {
         self.0.selector
     }
 
+    /// What it is a capability to.
+    ///
+    /// ```no_run
+    /// # use skerry::{abi::object::Kind, cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// assert_eq!(memory.as_cap().kind(), Kind::Memory);
+    /// # Ok(()) }
+    /// ```
     pub fn kind(&self) -> Kind {
         self.0.kind
     }
 
     /// What the kernel knows of it: its key, object and rights.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(cap: Cap) -> Result<()> {
+    /// let may_write = cap.describe()?.rights.contains(Rights::WRITE);
+    /// # Ok(()) }
+    /// ```
     pub fn describe(&self) -> Result<Description> {
         match sys::syscall(&Syscall::Describe { cap: self.selector() })? {
             Reply::Described(description) => Ok(description),
@@ -103,6 +126,13 @@ impl Cap {
     }
 
     /// Makes a child.
+    ///
+    /// ```no_run
+    /// # use skerry::{abi::object::Narrowing, cap::*, prelude::*};
+    /// # fn example(cap: Cap) -> Result<()> {
+    /// let read_only = cap.derive(Narrowing::rights(Rights::READ))?;
+    /// # Ok(()) }
+    /// ```
     pub fn derive(&self, narrowing: Narrowing) -> Result<Self> {
         Ok(Self::create(self.kind(), |into| Syscall::Derive {
             from: self.selector(),
@@ -163,20 +193,70 @@ impl fmt::Debug for Cap {
 }
 
 /// What every kind of capability can do.
+///
+/// ```no_run
+/// # use skerry::{cap::Rights, prelude::*};
+/// # fn example() -> Result<()> {
+/// fn rights(held: &impl Capability) -> Result<Rights> {
+///     Ok(held.as_cap().describe()?.rights)
+/// }
+/// # Ok(()) }
+/// ```
 pub trait Capability: Sized {
+    /// The same capability, without its type.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// println!("{}", memory.as_cap().describe()?.key);
+    /// # Ok(()) }
+    /// ```
     fn as_cap(&self) -> &Cap;
     /// Fails if `cap` is of another kind.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(cap: Cap) -> Result<()> {
+    /// let memory = MemCap::from_cap(cap)?;
+    /// # Ok(()) }
+    /// ```
     fn from_cap(cap: Cap) -> Result<Self>;
 
     /// Another handle to the same capability, which is revoked when the last one is dropped.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let other = memory.share();
+    /// drop(memory);
+    /// other.write(0, b"still there")?;
+    /// # Ok(()) }
+    /// ```
     fn share(&self) -> Self;
 
     /// The means to revoke it after it has been given away.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::MemCap, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// drop(memory.grant());
+    /// assert_eq!(memory.write(0, b"gone"), Err(Error::REVOKED));
+    /// # Ok(()) }
+    /// ```
     fn grant(&self) -> Grant {
         Grant(self.as_cap().share())
     }
 
     /// Revokes every copy and everything derived from it, and keeps the capability itself.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let view = memory.derive(0..8, Rights::READ)?;
+    /// memory.revoke_children()?;
+    /// assert_eq!(view.read(0, &mut [0]), Err(Error::REVOKED));
+    /// # Ok(()) }
+    /// ```
     fn revoke_children(&self) -> Result<()> {
         sys::syscall(&Syscall::Revoke { cap: self.as_cap().selector(), scope: Scope::Children })?;
         Ok(())
@@ -184,6 +264,13 @@ pub trait Capability: Sized {
 
     /// Takes `rights` from the copies that are passed on from now on. Without [`Rights::PASS`] a
     /// copy goes no further, and without [`Rights::KEEP`] a session cannot be duplicated.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::*, prelude::*};
+    /// # fn example(memory: MemCap) -> Result<()> {
+    /// let for_one_client = memory.derive(0..8, Rights::READ)?.withhold(Rights::PASS);
+    /// # Ok(()) }
+    /// ```
     fn withhold(self, rights: Rights) -> Self {
         self.as_cap().0.passes.update(|passes| passes - rights);
         self

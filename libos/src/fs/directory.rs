@@ -11,6 +11,13 @@ use super::protocol::Listed;
 use crate::Result;
 
 /// The names in a directory, without `.` and `..`, in no particular order.
+///
+/// ```no_run
+/// # use skerry::{fs, prelude::*};
+/// # fn example() -> Result<()> {
+/// let count = fs::read_dir("/bin")?.count();
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct ReadDir {
     directory: Rc<str>,
@@ -33,6 +40,15 @@ impl Iterator for ReadDir {
 }
 
 /// One name in a directory.
+///
+/// ```no_run
+/// # use skerry::{fs, prelude::*};
+/// # fn example() -> Result<()> {
+/// for entry in fs::read_dir("/bin")? {
+///     println!("{}", entry?.path());
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct DirEntry {
     directory: Rc<str>,
@@ -40,20 +56,50 @@ pub struct DirEntry {
 }
 
 impl DirEntry {
+    /// The name alone.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirEntry, prelude::*};
+    /// # fn example(entry: DirEntry) -> Result<()> {
+    /// let is_hidden = entry.file_name().starts_with('.');
+    /// # Ok(()) }
+    /// ```
     pub fn file_name(&self) -> &str {
         &self.listed.name
     }
 
     /// The path that was listed, with the name added.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs, fs::DirEntry, prelude::*};
+    /// # fn example(entry: DirEntry) -> Result<()> {
+    /// let bytes = fs::read(&entry.path())?;
+    /// # Ok(()) }
+    /// ```
     pub fn path(&self) -> String {
         format!("{}/{}", self.directory, self.listed.name)
     }
 
     /// A symbolic link is not followed.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirEntry, prelude::*};
+    /// # fn example(entry: DirEntry) -> Result<()> {
+    /// let can_enter = entry.file_type().is_dir();
+    /// # Ok(()) }
+    /// ```
     pub fn file_type(&self) -> FileType {
         self.listed.file_type
     }
 
+    /// The same as [`Metadata::inode`](super::Metadata::inode).
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirEntry, prelude::*};
+    /// # fn example(entry: DirEntry) -> Result<()> {
+    /// println!("{} {}", entry.inode(), entry.file_name());
+    /// # Ok(()) }
+    /// ```
     pub fn inode(&self) -> u64 {
         self.listed.inode
     }

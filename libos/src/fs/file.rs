@@ -18,6 +18,15 @@ use crate::{Error, Result, abi};
 /// capability to its extents.
 ///
 /// Nothing is buffered: when a write returns, every reader sees it.
+///
+/// ```no_run
+/// # use skerry::{fs::File, prelude::*};
+/// # fn example() -> Result<()> {
+/// let mut file = File::create("/data/log")?;
+/// writeln!(file, "started")?;
+/// file.sync_all()?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct File {
     /// Made at first use if the file came as a session.
@@ -28,6 +37,15 @@ pub struct File {
 }
 
 /// Whole pages of DRAM that hold a part of a file.
+///
+/// ```no_run
+/// # use skerry::{cap::Rights, fs::File, prelude::*};
+/// # fn example(mut file: File) -> Result<()> {
+/// if let Some(extent) = file.extent(0)? {
+///     let mapping = extent.memory.map(Rights::READ)?;
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Extent {
     /// It starts on a page. Where it does not end on one, the rest of that page is zeros.
@@ -38,22 +56,51 @@ pub struct Extent {
 
 impl File {
     /// Opens a file for reading.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let mut file = File::open("/data/log")?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn open(path: &str) -> Result<Self> {
         OpenOptions::new().read(true).open(path)
     }
 
     /// Opens a file for writing, creating it or making it empty.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// File::create("/tmp/greeting")?.write_all(b"hello")?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn create(path: &str) -> Result<Self> {
         OpenOptions::new().write(true).create(true).truncate(true).open(path)
     }
 
     /// Creates a file for reading and writing, and fails if its name is taken.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let is_first = File::create_new("/tmp/once").is_ok();
+    /// # Ok(()) }
+    /// ```
     pub fn create_new(path: &str) -> Result<Self> {
         OpenOptions::new().read(true).write(true).create_new(true).open(path)
     }
 
+    /// Other ways to open a file.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let log = File::options().append(true).create(true).open("/data/log")?;
+    /// # Ok(()) }
+    /// ```
     pub fn options() -> OpenOptions {
         OpenOptions::new()
     }
@@ -70,6 +117,13 @@ impl File {
     }
 
     /// The file behind a session from [`share`](Self::share) or [`lend`](Self::lend).
+    ///
+    /// ```no_run
+    /// # use skerry::{env, fs::File, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let input = File::from_session(env::granted("input")?);
+    /// # Ok(()) }
+    /// ```
     pub fn from_session(session: Session) -> Self {
         Self { transfer: OnceCell::new(), session: Some(session.into()), position: Cell::new(None) }
     }
@@ -99,6 +153,13 @@ impl File {
 
     /// A session for this open file, to hand to another program. All who hold it or a duplicate
     /// share one position with this file, as with a descriptor that a POSIX process inherits.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*, process::Command};
+    /// # fn example(mut file: File, mut command: Command) -> Result<()> {
+    /// command.lend("input", file.share()?).status()?;
+    /// # Ok(()) }
+    /// ```
     pub fn share(&self) -> Result<Session> {
         if let Some(session) = self.session.as_ref().filter(|_| self.transfer.get().is_none()) {
             return session.session().duplicate();
@@ -111,40 +172,103 @@ impl File {
 
     /// A session for `range` of this file, which looks to its holders like a whole file that cannot
     /// change its length, and the means to take it back.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::*, prelude::*, process::Command};
+    /// # fn example(mut file: File, mut command: Command) -> Result<()> {
+    /// let (header, loan) = file.lend(0..512, Access::ReadOnly)?;
+    /// command.lend("input", header).status()?;
+    /// loan.take_back();
+    /// # Ok(()) }
+    /// ```
     pub fn lend(&self, range: Range<u64>, access: Access) -> Result<(Session, Loan)> {
         let (files, id) = self.request(|files, handle| files.lend_file(handle, range, access))?;
         Ok((files.into(), Loan { lender: self.transfer()?.connection.clone(), id }))
     }
 
+    /// Its attributes.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// let len = file.metadata()?.len();
+    /// # Ok(()) }
+    /// ```
     pub fn metadata(&self) -> Result<Metadata> {
         self.request(FilesClient::file_metadata).map(Metadata)
     }
 
     /// Cuts it short, or lengthens it with zeros that take no space.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// file.set_len(1 << 20)?;
+    /// # Ok(()) }
+    /// ```
     pub fn set_len(&self, len: u64) -> Result<()> {
         self.request(|files, handle| files.set_len(handle, len))
     }
 
+    /// Sets the permission bits, as `chmod` does.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// file.set_permissions(0o755)?;
+    /// # Ok(()) }
+    /// ```
     pub fn set_permissions(&self, mode: u16) -> Result<()> {
         self.change(Changes { mode: Some(mode), ..Changes::default() })
     }
 
+    /// Sets the time of its last modification.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*, time::SystemTime};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// file.set_modified(SystemTime::now())?;
+    /// # Ok(()) }
+    /// ```
     pub fn set_modified(&self, time: SystemTime) -> Result<()> {
         self.change(Changes { modified: Some(time), ..Changes::default() })
     }
 
     /// Returns once all that was written will survive a power failure, if the file is in NVM.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// file.write_all(b"commit\n")?;
+    /// file.sync_all()?;
+    /// # Ok(()) }
+    /// ```
     pub fn sync_all(&self) -> Result<()> {
         let overwritten = self.transfer()?.overwritten.take();
         self.request(|files, handle| files.sync(handle, overwritten))
     }
 
     /// Reads from `offset` until `buffer` is full or the file ends, and leaves the position.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// let mut page = [0; 4096];
+    /// let len = file.read_at(8192, &mut page)?;
+    /// # Ok(()) }
+    /// ```
     pub fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         self.transfer_mut()?.read(offset, buffer)
     }
 
     /// Writes the start of `bytes` at `offset`, and leaves the position.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// let written = file.write_at(8192, b"record")?;
+    /// # Ok(()) }
+    /// ```
     pub fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<usize> {
         let written = self.transfer_mut()?.write(At::Offset(offset), bytes)?;
         Ok((written.end - written.start) as usize)
@@ -152,29 +276,54 @@ impl File {
 
     /// The memory that holds the byte at `offset`. There is none past the end of the file, in NVM,
     /// or for a part of a file that was lent.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// let is_in_dram = file.extent(0)?.is_some();
+    /// # Ok(()) }
+    /// ```
     pub fn extent(&mut self, offset: u64) -> Result<Option<Extent>> {
         self.extent_for(offset, Access::ReadOnly)
     }
 
     /// Like [`extent`](Self::extent). To be written, a hole gets memory first, and a file that
     /// cannot be mapped is [`Error::Unsupported`].
+    #[doc(hidden)]
     pub fn extent_for(&mut self, offset: u64, access: Access) -> Result<Option<Extent>> {
         let pages = self.request(|files, handle| files.for_mapping(handle, offset, access))?;
         Ok(pages.map(|(file_range, memory)| Extent { file_range, memory }))
     }
 
     /// Sets or clears a lock without waiting. If another is in the way, it returns that instead.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::*, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// let lock = Lock { kind: LockKind::Exclusive, range: 0..1, owner: LockOwner::OpenFile };
+    /// let is_mine = file.try_lock(lock)?.is_none();
+    /// # Ok(()) }
+    /// ```
     pub fn try_lock(&self, lock: Lock) -> Result<Option<Lock>> {
         self.request(|files, handle| files.lock(handle, lock, false))
     }
 
     /// A lock that would be in the way of this one.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::*, prelude::*};
+    /// # fn example(mut file: File) -> Result<()> {
+    /// let lock = Lock { kind: LockKind::Shared, range: 0..1, owner: LockOwner::OpenFile };
+    /// let has_writer = file.test_lock(lock)?.is_some();
+    /// # Ok(()) }
+    /// ```
     pub fn test_lock(&self, lock: Lock) -> Result<Option<Lock>> {
         self.request(|files, handle| files.lock(handle, lock, true))
     }
 
     /// Lets its first reads and writes travel in up to `messages` messages. For a small file that
     /// is cheaper than the capabilities to its extents.
+    #[doc(hidden)]
     pub fn start_with_messages(&mut self, messages: u8) -> Result<()> {
         self.transfer_mut()?.messages = messages;
         Ok(())

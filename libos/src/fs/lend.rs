@@ -15,9 +15,18 @@ use crate::cap::{Name, Session};
 use crate::{Error, Result};
 
 /// What a borrower may do. It never gets more than its lender has.
+///
+/// ```no_run
+/// # use skerry::{fs, fs::Access, prelude::*};
+/// # fn example() -> Result<()> {
+/// let (inbox, loan) = fs::lend("/data/inbox", Access::ReadWrite)?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
+    /// Read and list.
     ReadOnly,
+    /// Also write, create and remove.
     ReadWrite,
 }
 
@@ -26,6 +35,15 @@ pub enum Access {
 ///
 /// By the time that returns, nothing that stems from the loan works any more: not the capability
 /// or its copies, not the files opened through it or their extents, and not what was lent on.
+///
+/// ```no_run
+/// # use skerry::{fs, fs::Access, prelude::*};
+/// # fn example() -> Result<()> {
+/// let (documents, loan) = fs::lend("/data/documents", Access::ReadOnly)?;
+/// drop(loan);
+/// assert!(documents.read_dir("/").is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "dropping a loan takes it back"]
 pub struct Loan {
@@ -34,6 +52,15 @@ pub struct Loan {
 }
 
 impl Loan {
+    /// The same as dropping it.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs, fs::Access, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let (documents, loan) = fs::lend("/data/documents", Access::ReadOnly)?;
+    /// loan.take_back();
+    /// # Ok(()) }
+    /// ```
     pub fn take_back(self) {}
 }
 
@@ -79,42 +106,121 @@ impl DirCap {
     }
 
     /// Lends on a directory below this one, or with `"/"` the whole.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::*, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// let (photos, loan) = directory.lend("photos", Access::ReadOnly)?;
+    /// # Ok(()) }
+    /// ```
     pub fn lend(&self, path: &str, access: Access) -> Result<(Self, Loan)> {
         Self::lent(&self.0, path, access)
     }
 
+    /// Opens a file below it.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::*, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// let notes = directory.open("notes.txt", File::options().read(true))?;
+    /// # Ok(()) }
+    /// ```
     pub fn open(&self, path: &str, options: &OpenOptions) -> Result<File> {
         options.open_in(&self.0, path)
     }
 
+    /// Like [`metadata`](super::metadata()), below it.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// let len = directory.metadata("notes.txt")?.len();
+    /// # Ok(()) }
+    /// ```
     pub fn metadata(&self, path: &str) -> Result<Metadata> {
         self.0.metadata(path, Follow::Yes)
     }
 
+    /// Like [`symlink_metadata`](super::symlink_metadata), below it.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// let is_link = directory.symlink_metadata("latest")?.is_symlink();
+    /// # Ok(()) }
+    /// ```
     pub fn symlink_metadata(&self, path: &str) -> Result<Metadata> {
         self.0.metadata(path, Follow::No)
     }
 
+    /// Lists a directory below it, or with `"/"` itself.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// let count = directory.read_dir("/")?.count();
+    /// # Ok(()) }
+    /// ```
     pub fn read_dir(&self, path: &str) -> Result<ReadDir> {
         ReadDir::new(&self.0, path)
     }
 
+    /// Creates a directory below it.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// directory.create_dir("drafts")?;
+    /// # Ok(()) }
+    /// ```
     pub fn create_dir(&self, path: &str) -> Result<()> {
         self.0.create_dir(path)
     }
 
+    /// Removes a name below it.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// directory.remove_file("drafts/old.txt")?;
+    /// # Ok(()) }
+    /// ```
     pub fn remove_file(&self, path: &str) -> Result<()> {
         self.0.remove_file(path)
     }
 
+    /// Removes an empty directory below it.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// directory.remove_dir("drafts")?;
+    /// # Ok(()) }
+    /// ```
     pub fn remove_dir(&self, path: &str) -> Result<()> {
         self.0.remove_dir(path)
     }
 
+    /// Moves a name below it in one step, replacing what `to` named.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// directory.rename("notes.new", "notes.txt")?;
+    /// # Ok(()) }
+    /// ```
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.0.rename(from, to)
     }
 
+    /// Makes `path`, below it, a symbolic link to `target`.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::DirCap, prelude::*};
+    /// # fn example(directory: DirCap) -> Result<()> {
+    /// directory.symlink("notes.txt", "latest")?;
+    /// # Ok(()) }
+    /// ```
     pub fn symlink(&self, target: &str, path: &str) -> Result<()> {
         self.0.symlink(target, path)
     }

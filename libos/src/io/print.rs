@@ -25,6 +25,13 @@ pub fn print_to(channel: Channel, text: fmt::Arguments) {
 }
 
 /// Writes to standard output. If that fails, the program ends.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # fn example() -> Result<()> {
+/// skerry::print!("{} left: ", 3);
+/// # Ok(()) }
+/// ```
 #[macro_export]
 macro_rules! print {
     ($($text:tt)*) => {
@@ -33,6 +40,13 @@ macro_rules! print {
 }
 
 /// Writes a line to standard output. If that fails, the program ends.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// skerry::println!("Hello from group {}", env::group());
+/// # Ok(()) }
+/// ```
 #[macro_export]
 macro_rules! println {
     () => { $crate::print!("\n") };
@@ -40,6 +54,13 @@ macro_rules! println {
 }
 
 /// Writes to standard error.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # fn example() -> Result<()> {
+/// skerry::eprint!("working... ");
+/// # Ok(()) }
+/// ```
 #[macro_export]
 macro_rules! eprint {
     ($($text:tt)*) => {
@@ -48,6 +69,13 @@ macro_rules! eprint {
 }
 
 /// Writes a line to standard error.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # fn example() -> Result<()> {
+/// skerry::eprintln!("usage: board post TEXT");
+/// # Ok(()) }
+/// ```
 #[macro_export]
 macro_rules! eprintln {
     () => { $crate::eprint!("\n") };

@@ -17,6 +17,13 @@ use crate::{Error, Result, context, env};
 
 /// A terminal, one end of a pipe, a file, the log or nothing. Clones share it, and it is closed
 /// when the last is dropped. Nothing is buffered.
+///
+/// ```no_run
+/// # use skerry::{fs::File, io::Stdio, prelude::*, process::Command};
+/// # fn example(mut command: Command) -> Result<()> {
+/// command.stdout(Stdio::from(File::create("/tmp/out")?)).status()?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Stdio(Rc<Target>);
 
@@ -30,6 +37,7 @@ enum Target {
 
 /// What kind of thing a stream is connected to. The last two come with a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub enum Wiring {
     Null,
     Log,
@@ -53,16 +61,37 @@ impl Channel {
 
 impl Stdio {
     /// Reads nothing, and discards what is written.
+    ///
+    /// ```no_run
+    /// # use skerry::{io::Stdio, prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.stdin(Stdio::null());
+    /// # Ok(()) }
+    /// ```
     pub fn null() -> Self {
         Self(Rc::new(Target::Null))
     }
 
     /// Reads nothing, and writes to the system log.
+    ///
+    /// ```no_run
+    /// # use skerry::{io::Stdio, prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.stderr(Stdio::log());
+    /// # Ok(()) }
+    /// ```
     pub fn log() -> Self {
         Self(Rc::new(Target::Log))
     }
 
     /// The terminal behind it, if it is one that a person is at.
+    ///
+    /// ```no_run
+    /// # use skerry::{io, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let use_colour = io::stdout().terminal().is_some();
+    /// # Ok(()) }
+    /// ```
     pub fn terminal(&self) -> Option<TerminalClient> {
         let Target::Stream(stream) = &*self.0 else { return None };
         Some(TerminalClient::from(stream.session().share()))
@@ -71,6 +100,16 @@ impl Stdio {
 
     /// Starts a read from a pipe or a terminal, so that the program can [wait](crate::wait::any)
     /// for other things too.
+    ///
+    /// ```no_run
+    /// # use skerry::{cap::ReceiveGate, io, prelude::*, wait};
+    /// # fn example(gate: ReceiveGate) -> Result<()> {
+    /// let input = io::stdin().start_read(512)?;
+    /// if wait::any(&[&input, &gate], None)? == 0 {
+    ///     let bytes = input.wait()?;
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn start_read(&self, most: usize) -> Result<Pending<Bytes>> {
         let Target::Stream(stream) = &*self.0 else { return Err(Error::Unsupported) };
         stream.start().read(most.min(MAX_STREAM_BYTES) as u32)
@@ -146,19 +185,53 @@ impl Write for Stdio {
     }
 }
 
+/// This program's standard input.
+///
+/// ```no_run
+/// # use skerry::{io, prelude::*};
+/// # fn example() -> Result<()> {
+/// let mut text = String::new();
+/// io::stdin().read_to_string(&mut text)?;
+/// # Ok(()) }
+/// ```
 pub fn stdin() -> Stdio {
     Stdio::standard(Channel::Input)
 }
 
+/// This program's standard output.
+///
+/// ```no_run
+/// # use skerry::{io, prelude::*};
+/// # fn example() -> Result<()> {
+/// io::stdout().write_all(b"hello\n")?;
+/// # Ok(()) }
+/// ```
 pub fn stdout() -> Stdio {
     Stdio::standard(Channel::Output)
 }
 
+/// This program's standard error.
+///
+/// ```no_run
+/// # use skerry::{io, prelude::*};
+/// # fn example() -> Result<()> {
+/// writeln!(io::stderr(), "that went wrong")?;
+/// # Ok(()) }
+/// ```
 pub fn stderr() -> Stdio {
     Stdio::standard(Channel::Error)
 }
 
 /// Connects one of this program's standard streams to `to`, and returns what it was connected to.
+///
+/// ```no_run
+/// # use skerry::{fs::File, io, io::Channel, prelude::*};
+/// # fn example() -> Result<()> {
+/// let earlier = io::redirect(Channel::Output, File::create("/tmp/out")?.into());
+/// println!("to the file");
+/// io::redirect(Channel::Output, earlier);
+/// # Ok(()) }
+/// ```
 pub fn redirect(channel: Channel, to: Stdio) -> Stdio {
     let earlier = Stdio::standard(channel);
     context::with(|context| context.stdio.borrow_mut()[channel as usize] = Some(to));
@@ -166,6 +239,15 @@ pub fn redirect(channel: Channel, to: Stdio) -> Stdio {
 }
 
 /// Makes a pipe at the `pipes` service, and returns the end to read and the end to write.
+///
+/// ```no_run
+/// # use skerry::{io, prelude::*, process::Command};
+/// # fn example() -> Result<()> {
+/// let (mut reader, writer) = io::pipe()?;
+/// Command::new("ls").stdout(writer).spawn()?;
+/// io::copy(&mut reader, &mut io::stdout())?;
+/// # Ok(()) }
+/// ```
 pub fn pipe() -> Result<(Stdio, Stdio)> {
     let (reader, writer) = PipesClient::connect("pipes")?.create()?;
     Ok((reader.into(), writer.into()))

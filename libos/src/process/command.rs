@@ -17,6 +17,13 @@ use crate::{Error, Result, env, loader};
 
 /// A process to start. Unless told otherwise it runs in this group, with this program's
 /// variables, directory and standard streams.
+///
+/// ```no_run
+/// # use skerry::{abi::GroupId, prelude::*, process::Command};
+/// # fn example() -> Result<()> {
+/// let status = Command::new("ls").arg("/bin").group(GroupId(3)).status()?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Command {
     program: String,
@@ -30,15 +37,32 @@ pub struct Command {
 }
 
 /// How a process ended, and what it wrote to standard output.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, process::Command};
+/// # fn example() -> Result<()> {
+/// let output = Command::new("ls").output()?;
+/// assert!(output.status.success() && !output.stdout.is_empty());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Output {
+    /// How it ended.
     pub status: ExitStatus,
+    /// All that it wrote.
     pub stdout: Vec<u8>,
 }
 
 impl Command {
     /// A name without a slash is looked for in the directories of `PATH`.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example() -> Result<()> {
+    /// let mut command = Command::new("ls");
+    /// # Ok(()) }
+    /// ```
     pub fn new(program: &str) -> Self {
         let invocation = Invocation {
             args: vec![program.to_owned()],
@@ -58,15 +82,38 @@ impl Command {
     }
 
     /// What the process is told that it is called.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example() -> Result<()> {
+    /// Command::new("/bin/utils").arg0("ls").status()?;
+    /// # Ok(()) }
+    /// ```
     pub fn arg0(&mut self, name: &str) -> &mut Self {
         self.invocation.args[0] = name.to_owned();
         self
     }
 
+    /// Adds an argument.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example() -> Result<()> {
+    /// Command::new("ls").arg("/bin").status()?;
+    /// # Ok(()) }
+    /// ```
     pub fn arg(&mut self, argument: impl AsRef<str>) -> &mut Self {
         self.args([argument])
     }
 
+    /// Adds arguments.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example() -> Result<()> {
+    /// Command::new("ls").args(["-l", "/bin"]).status()?;
+    /// # Ok(()) }
+    /// ```
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
         self.invocation
             .args
@@ -74,31 +121,79 @@ impl Command {
         self
     }
 
+    /// Sets a variable for the process.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.env("PATH", "/data/bin");
+    /// # Ok(()) }
+    /// ```
     pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
         env::assign(&mut self.invocation.variables, name, Some(value));
         self
     }
 
+    /// Forgets every variable so far.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.env_clear().env("PATH", "/bin");
+    /// # Ok(()) }
+    /// ```
     pub fn env_clear(&mut self) -> &mut Self {
         self.invocation.variables.clear();
         self
     }
 
+    /// Connects its standard input.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.stdin(File::open("/data/input")?);
+    /// # Ok(()) }
+    /// ```
     pub fn stdin(&mut self, from: impl Into<Stdio>) -> &mut Self {
         self.stdio[Channel::Input as usize] = Some(from.into());
         self
     }
 
+    /// Connects its standard output.
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.stdout(File::create("/data/output")?);
+    /// # Ok(()) }
+    /// ```
     pub fn stdout(&mut self, to: impl Into<Stdio>) -> &mut Self {
         self.stdio[Channel::Output as usize] = Some(to.into());
         self
     }
 
+    /// Connects its standard error.
+    ///
+    /// ```no_run
+    /// # use skerry::{io::Stdio, prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.stderr(Stdio::log());
+    /// # Ok(()) }
+    /// ```
     pub fn stderr(&mut self, to: impl Into<Stdio>) -> &mut Self {
         self.stdio[Channel::Error as usize] = Some(to.into());
         self
     }
 
+    /// The group that it runs in.
+    ///
+    /// ```no_run
+    /// # use skerry::{abi::GroupId, prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.group(GroupId(3));
+    /// # Ok(()) }
+    /// ```
     pub fn group(&mut self, group: GroupId) -> &mut Self {
         self.group = group;
         self
@@ -106,6 +201,13 @@ impl Command {
 
     /// Lends the process a session, for as long as this program keeps its own. The process finds
     /// it with [`env::granted`].
+    ///
+    /// ```no_run
+    /// # use skerry::{fs::File, prelude::*, process::Command};
+    /// # fn example(mut file: File, mut command: Command) -> Result<()> {
+    /// command.lend("input", file.share()?).status()?;
+    /// # Ok(()) }
+    /// ```
     pub fn lend(&mut self, label: &str, session: impl Into<Session>) -> &mut Self {
         self.lent.push((label.to_owned(), Rc::new(session.into())));
         self
@@ -113,6 +215,14 @@ impl Command {
 
     /// Like [`lend`](Self::lend), but the process gets a duplicate, which outlives this program's
     /// session. The service has to be another program, as this one waits meanwhile.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.bequeath("counter", CounterClient::connect("counter")?).spawn()?;
+    /// # Ok(()) }
+    /// ```
     pub fn bequeath(&mut self, label: &str, session: impl Into<Session>) -> &mut Self {
         self.bequeathed.push((label.to_owned(), Rc::new(session.into())));
         self
@@ -121,12 +231,26 @@ impl Command {
     /// Starts the process with no service names, mounts, grants, variables or standard streams,
     /// and with a quota of at most `limits`. It holds only what is lent or bequeathed to it, and
     /// the streams that this command names.
+    ///
+    /// ```no_run
+    /// # use skerry::{abi::object::Limits, io, prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// command.bare(Limits { capabilities: 64, memory_bytes: 8 << 20 }).stdout(io::stdout());
+    /// # Ok(()) }
+    /// ```
     pub fn bare(&mut self, limits: Limits) -> &mut Self {
         self.bare = Some(limits);
         self
     }
 
     /// Whether the process is killed when its [`Child`] is dropped, or this program ends.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example(mut command: Command) -> Result<()> {
+    /// let helper = command.kill_on_drop(true).spawn()?;
+    /// # Ok(()) }
+    /// ```
     pub fn kill_on_drop(&mut self, kill: bool) -> &mut Self {
         self.kill_on_drop = kill;
         self
@@ -173,6 +297,14 @@ impl Command {
 
     /// Starts the process. The command keeps the streams that it was given until it is dropped,
     /// and a pipe ends only when every writer has let go.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example() -> Result<()> {
+    /// let child = Command::new("sleep").arg("1").spawn()?;
+    /// child.wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn spawn(&self) -> Result<Child> {
         let (program, invocation) = self.prepare()?;
         let export = |channel: Channel| {
@@ -197,11 +329,25 @@ impl Command {
     }
 
     /// Runs the process to its end.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example() -> Result<()> {
+    /// assert!(Command::new("true").status()?.success());
+    /// # Ok(()) }
+    /// ```
     pub fn status(&self) -> Result<ExitStatus> {
         self.spawn()?.wait()
     }
 
     /// Runs the process to its end, and collects its standard output.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Command};
+    /// # fn example() -> Result<()> {
+    /// assert_eq!(Command::new("echo").arg("hi").output()?.stdout, b"hi\n");
+    /// # Ok(()) }
+    /// ```
     pub fn output(&self) -> Result<Output> {
         let (mut reader, writer) = io::pipe()?;
         let child = self.clone().stdout(writer).spawn()?;

@@ -7,6 +7,7 @@
 mod command;
 #[doc(hidden)]
 pub mod kin;
+#[doc(hidden)]
 mod protocol;
 mod worker;
 
@@ -28,11 +29,36 @@ use crate::wait::Pending;
 use crate::{Error, Result, context, sys, system};
 
 /// What a program exits with.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*, process::ExitCode};
+/// # fn example() -> Result<()> {
+/// fn main() -> ExitCode {
+///     if env::args().len() == 2 { ExitCode::SUCCESS } else { ExitCode(2) }
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ExitCode(pub u8);
 
 impl ExitCode {
+    /// Status 0.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process, process::ExitCode};
+    /// # fn example() -> Result<()> {
+    /// process::exit(ExitCode::SUCCESS)
+    /// # }
+    /// ```
     pub const SUCCESS: Self = Self(0);
+    /// Status 1.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process, process::ExitCode};
+    /// # fn example() -> Result<()> {
+    /// process::exit(ExitCode::FAILURE)
+    /// # }
+    /// ```
     pub const FAILURE: Self = Self(1);
 }
 
@@ -43,6 +69,13 @@ impl From<u8> for ExitCode {
 }
 
 /// Ends this program, without running destructors. Its kernel revokes all that it holds.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, process};
+/// # fn example() -> Result<()> {
+/// process::exit(2)
+/// # }
+/// ```
 pub fn exit(code: impl Into<ExitCode>) -> ! {
     let (code, synced) = (code.into(), crate::fs::sync_before_exit().report());
     let ExitCode(code) = if code == ExitCode::SUCCESS { synced } else { code };
@@ -51,11 +84,25 @@ pub fn exit(code: impl Into<ExitCode>) -> ! {
 }
 
 /// This program's own id.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, process};
+/// # fn example() -> Result<()> {
+/// let scratch = format!("/tmp/scratch-{}", process::id());
+/// # Ok(()) }
+/// ```
 pub fn id() -> VpeId {
     context::startup(|startup| startup.id)
 }
 
 /// Kills a process that descends from the same program in the system description as this one.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, process, process::Child};
+/// # fn example(child: Child) -> Result<()> {
+/// process::kill(child.id())?;
+/// # Ok(()) }
+/// ```
 pub fn kill(id: VpeId) -> Result<()> {
     spawner_of(id)?.kill(id)
 }
@@ -99,6 +146,15 @@ fn spawner(group: GroupId) -> Result<Rc<SpawnerClient>> {
 
 /// A process that this program started. Dropping it leaves the process running, unless
 /// [`Command::kill_on_drop`] was set.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, process::Command};
+/// # fn example() -> Result<()> {
+/// let child = Command::new("sleep").arg("1000").spawn()?;
+/// child.kill()?;
+/// assert!(!child.wait()?.success());
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Child {
     id: VpeId,
@@ -116,27 +172,64 @@ impl Drop for Child {
 }
 
 impl Child {
+    /// Its id, as `ps` shows it.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Child};
+    /// # fn example(child: Child) -> Result<()> {
+    /// println!("started {}", child.id());
+    /// # Ok(()) }
+    /// ```
     pub fn id(&self) -> VpeId {
         self.id
     }
 
     /// Waits until it has ended and all that it held is revoked.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Child};
+    /// # fn example(child: Child) -> Result<()> {
+    /// println!("it {}", child.wait()?);
+    /// # Ok(()) }
+    /// ```
     pub fn wait(&self) -> Result<ExitStatus> {
         self.process.wait()
     }
 
     /// Starts that wait, so that the program can [wait](crate::wait::any) for other things too.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Child, time::*, wait};
+    /// # fn example(child: Child) -> Result<()> {
+    /// let ended = child.start_wait()?;
+    /// wait::any(&[&ended], Some(Instant::now() + Duration::from_secs(5)))?;
+    /// # Ok(()) }
+    /// ```
     pub fn start_wait(&self) -> Result<Pending<ExitStatus>> {
         // On a session of its own, the call ends and frees its slot as soon as it is dropped.
         ProcessClient::from(self.process.session().duplicate()?).start().wait()
     }
 
     /// How it ended, if it has.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Child};
+    /// # fn example(child: Child) -> Result<()> {
+    /// let is_running = child.try_wait()?.is_none();
+    /// # Ok(()) }
+    /// ```
     pub fn try_wait(&self) -> Result<Option<ExitStatus>> {
         self.process.status()
     }
 
     /// Kills it, unless it has ended.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, process::Child};
+    /// # fn example(child: Child) -> Result<()> {
+    /// child.kill()?;
+    /// # Ok(()) }
+    /// ```
     pub fn kill(&self) -> Result<()> {
         self.process.kill()
     }

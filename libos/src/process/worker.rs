@@ -29,9 +29,19 @@ impl Parent for Greeter {
 }
 
 /// A process, and the client of the protocol that it serves. Dropping it ends the process.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, process::*};
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # fn example() -> Result<()> {
+/// let worker: Worker<CounterClient> = Command::new("count").spawn_worker()?;
+/// println!("{} says {}", worker.process.id(), worker.next()?);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Worker<C> {
     client: C,
+    /// The process itself.
     pub process: Child,
 }
 
@@ -46,6 +56,14 @@ impl<C> Deref for Worker<C> {
 impl Command {
     /// Starts a program that calls [`serve_parent`], and waits until it has. This program serves
     /// its own clients meanwhile.
+    ///
+    /// ```no_run
+    /// # use skerry::{abi::GroupId, prelude::*, process::Command};
+    /// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+    /// # fn example() -> Result<()> {
+    /// let worker = Command::new("count").group(GroupId(2)).spawn_worker::<CounterClient>()?;
+    /// # Ok(()) }
+    /// ```
     pub fn spawn_worker<C: From<Session>>(&self) -> Result<Worker<C>> {
         let greeting = Rc::new(Cell::new(None));
         let parent = ParentClient::serve(Greeter(greeting.clone()))?;
@@ -70,6 +88,15 @@ impl Command {
 
 /// Hands `session` to the parent, which started this program with [`Command::spawn_worker`], and
 /// serves requests until the parent ends it.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, process};
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # struct Count; impl Counter for Count { fn next(&mut self) -> Result<u64> { Ok(1) } }
+/// # fn example() -> Result<()> {
+/// process::serve_parent(CounterClient::serve(Count)?)
+/// # }
+/// ```
 pub fn serve_parent<T>(session: impl Into<Session>) -> Result<T> {
     let session = session.into();
     ParentClient::from(env::granted::<Session>(PARENT)?).hello(&session)?;

@@ -19,6 +19,16 @@ use crate::{Error, Result, context};
 
 /// A call whose reply is still to come. A program can have six at once, and each takes one of
 /// its session's four credits until the service replies, even if it is dropped.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # fn example(counter: CounterClient) -> Result<()> {
+/// let first = counter.start().next()?;
+/// let second = counter.start().next()?;
+/// let sum = first.wait()? + second.wait()?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Pending<T> {
@@ -45,11 +55,26 @@ pub fn start<A: Serialize, T>(session: &Session, opcode: u32, arguments: &A) -> 
 
 impl<T: DeserializeOwned> Pending<T> {
     /// Whether [`Pending::wait`] would return at once.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, wait::Pending};
+    /// # fn example(pending: Pending<u64>) -> Result<()> {
+    /// let answer = if pending.is_ready() { Some(pending.wait()?) } else { None };
+    /// # Ok(()) }
+    /// ```
     pub fn is_ready(&self) -> bool {
         wait::any(&[self], Some(Instant(Time::ZERO))).is_ok()
     }
 
     /// Waits for the reply.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+    /// # fn example(counter: CounterClient) -> Result<()> {
+    /// let number = counter.start().next()?.wait()?;
+    /// # Ok(()) }
+    /// ```
     pub fn wait(self) -> Result<T> {
         let deadline = self.session.deadline();
         wait::any(&[&self], Some(Instant(deadline)))?;

@@ -14,6 +14,15 @@ use crate::{Error, Result, sys};
 const NOTICES: Source = Source::call(LISTEN_SLOT);
 
 /// Why [`wait()`] returned.
+///
+/// ```no_run
+/// # use skerry::{device::Device, prelude::*, server, server::Event};
+/// # fn example(device: Device) -> Result<()> {
+/// if server::wait(&[&device.interrupt], None)? == Event::Ready(0) {
+///     log!("the device has finished");
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -21,11 +30,21 @@ pub enum Event {
     Ready(usize),
     /// The deadline, or the time given to [`wake_at`], has passed.
     Timeout,
-    /// A VPE that this program [loaded](crate::loader) has ended.
+    /// A VPE that this program loaded itself, as init and the spawner do, has ended.
     Exited(VpeId, ExitStatus),
 }
 
 /// Serves requests for ever, or until that fails.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server};
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # struct Count; impl Counter for Count { fn next(&mut self) -> Result<u64> { Ok(1) } }
+/// # fn example() -> Result<()> {
+/// server::listen("counter", |_client| CounterClient::serve(Count))?;
+/// server::run()
+/// # }
+/// ```
 pub fn run<T>() -> Result<T> {
     loop {
         wait(&[], None)?;
@@ -33,11 +52,28 @@ pub fn run<T>() -> Result<T> {
 }
 
 /// Makes [`wait()`] return no later than `time`. It is for methods that leave work for the loop.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server, time::*};
+/// # fn example() -> Result<()> {
+/// server::wake_at(Instant::now() + Duration::from_millis(10));
+/// # Ok(()) }
+/// ```
 pub fn wake_at(time: Instant) {
     with(|server| server.alarm.update(|alarm| alarm.min(time.0)));
 }
 
 /// Serves requests until one of `things` is ready, `deadline` passes or a VPE ends.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server, time::*};
+/// # fn example() -> Result<()> {
+/// loop {
+///     server::wait(&[], Some(Instant::now() + Duration::from_secs(1)))?;
+///     log!("a second has passed");
+/// }
+/// # Ok(()) }
+/// ```
 pub fn wait(things: &[&dyn Waitable], deadline: Option<Instant>) -> Result<Event> {
     let others = match wait::sources(things) {
         Ok(sources) => sources | NOTICES,

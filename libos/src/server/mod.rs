@@ -30,6 +30,7 @@
 mod events;
 mod relay;
 mod reply;
+#[doc(hidden)]
 mod request;
 mod sessions;
 
@@ -61,6 +62,18 @@ pub(crate) const SUPERVISOR: &str = "supervisor";
 const SLOTS: u16 = 8;
 
 /// Who opens a session.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server};
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # struct Count; impl Counter for Count { fn next(&mut self) -> Result<u64> { Ok(1) } }
+/// # fn example() -> Result<()> {
+/// server::listen("counter", |client| {
+///     log!("{:?} connects", client.badge);
+///     CounterClient::serve(Count)
+/// })?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Client {
@@ -134,6 +147,15 @@ pub fn names() -> Result<Vec<String>> {
 }
 
 /// Becomes an instance of `service`. `open` makes the session for each client that connects.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server};
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # struct Count; impl Counter for Count { fn next(&mut self) -> Result<u64> { Ok(1) } }
+/// # fn example() -> Result<()> {
+/// server::listen("counter", |_client| CounterClient::serve(Count))?;
+/// # Ok(()) }
+/// ```
 pub fn listen<C: Into<Session>>(
     service: &str,
     mut open: impl FnMut(Client) -> Result<C> + 'static,

@@ -111,6 +111,15 @@ fn spill(session: Label, reply: &[u8]) -> Option<Note> {
 }
 
 /// The right to answer one request. Dropping it answers with [`Error::Unanswered`].
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server::Reply};
+/// # fn example() -> Result<()> {
+/// fn release(waiting: &mut Vec<Reply<u64>>, number: u64) {
+///     waiting.drain(..).for_each(|reply| _ = reply.send(Ok(number)));
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Reply<T: Serialize> {
     route: Option<Route>,
@@ -135,6 +144,15 @@ pub fn defer<T: Serialize>(keep: impl FnOnce(Reply<T>)) -> Result<T> {
 
 impl<T: Serialize> Reply<T> {
     /// Whether the client's session is still open.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, server::Reply};
+    /// # fn example() -> Result<()> {
+    /// fn forget_the_gone(waiting: &mut Vec<Reply<u64>>) {
+    ///     waiting.retain(Reply::is_wanted);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn is_wanted(&self) -> bool {
         self.route.is_some_and(|route| {
             route.session.is_none_or(|label| sessions::entry(label, |_| ()).is_ok())
@@ -142,6 +160,13 @@ impl<T: Serialize> Reply<T> {
     }
 
     /// Answers. It fails if the client is known to wait no longer.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, server::Reply};
+    /// # fn example(reply: Reply<u64>) -> Result<()> {
+    /// reply.send(Ok(42))?;
+    /// # Ok(()) }
+    /// ```
     pub fn send(mut self, result: Result<T>) -> Result<()> {
         self.finish(&result)
     }

@@ -26,6 +26,14 @@ sys::vpe_local! {
 
 /// A function to run as a program, and what it is granted. The methods stand for the keys of the
 /// same name in `system.toml`.
+///
+/// ```no_run
+/// # use skerry::{abi::GroupId, env, prelude::*, test::Program};
+/// # fn example() -> Result<()> {
+/// let check = || assert_eq!(env::group(), GroupId(2));
+/// assert!(Program::new("check", check).group(2).start()?.wait()?.success());
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Program {
@@ -48,6 +56,14 @@ struct Region {
 impl Program {
     /// A program in group 1 that is granted nothing but the test's mounts. `main` may be the
     /// crate's own [`#[skerry::main]`](macro@crate::main).
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+    /// # fn example() -> Result<()> {
+    /// let client = Program::new("client", || CounterClient::connect("counter")?.next().map(drop));
+    /// # Ok(()) }
+    /// ```
     pub fn new<T: Termination>(name: &str, main: fn() -> T) -> Self {
         let badge = LAST_BADGE.with(|last| {
             last.update(|badge| badge + 1);
@@ -69,29 +85,66 @@ impl Program {
     }
 
     /// Where it runs. On a machine with fewer groups, the number wraps around.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # fn example(program: Program) -> Result<()> {
+    /// let far_away = program.group(3);
+    /// # Ok(()) }
+    /// ```
     pub fn group(self, group: u8) -> Self {
         Self { group, ..self }
     }
 
     /// Adds an argument.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # fn example(program: Program) -> Result<()> {
+    /// let quiet = program.arg("--quiet");
+    /// # Ok(()) }
+    /// ```
     pub fn arg(mut self, argument: &str) -> Self {
         self.invocation.args.push(argument.into());
         self
     }
 
     /// Sets a variable.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # fn example(program: Program) -> Result<()> {
+    /// let blue = program.env("COLOUR", "blue");
+    /// # Ok(()) }
+    /// ```
     pub fn env(mut self, name: &str, value: &str) -> Self {
         env::assign(&mut self.invocation.variables, name, Some(value));
         self
     }
 
     /// Lets it serve `service`, and the test connect to that.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+    /// # fn example(program: Program) -> Result<()> {
+    /// let _running = program.serves("counter").start()?;
+    /// CounterClient::connect("counter")?.next()?;
+    /// # Ok(()) }
+    /// ```
     pub fn serves(mut self, service: &str) -> Self {
         self.serves.push(service.into());
         self
     }
 
     /// Lets it connect to `service`.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # fn example(program: Program) -> Result<()> {
+    /// let client = program.uses("counter");
+    /// # Ok(()) }
+    /// ```
     pub fn uses(mut self, service: &str) -> Self {
         self.uses.push(service.into());
         self
@@ -99,12 +152,27 @@ impl Program {
 
     /// Gives it an [NVM region](crate::nvm). The region starts out as zeros, and keeps its bytes
     /// from one [`start`](Self::start) to the next. It is DRAM, and goes with this value.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # fn example(program: Program) -> Result<()> {
+    /// let persistent = program.region("count", 4096);
+    /// # Ok(()) }
+    /// ```
     pub fn region(mut self, name: &str, bytes: u64) -> Self {
         self.regions.push(Region { name: name.into(), bytes, memory: OnceCell::new() });
         self
     }
 
     /// Starts it, and waits until it serves all that it may. It can be started many times.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # fn example(program: Program) -> Result<()> {
+    /// drop(program.start()?);
+    /// let _again = program.start()?;
+    /// # Ok(()) }
+    /// ```
     pub fn start(&self) -> Result<Running> {
         let ready = ReceiveGate::new(1, 0)?;
         let name = self.invocation.args[0].clone();
@@ -185,6 +253,17 @@ pub(super) fn await_end(vpe: &Vpe, things: &[&dyn Waitable]) -> Result<Option<Ex
 /// # Panics
 /// When it is dropped, if the program had failed by itself. A test that expects that calls
 /// [`wait`](Self::wait).
+///
+/// ```no_run
+/// # use skerry::{prelude::*, test::Program};
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # fn example(program: Program) -> Result<()> {
+/// let running = program.serves("counter").start()?;
+/// let counter = CounterClient::connect("counter")?;
+/// drop(running);
+/// assert!(counter.next().is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "dropping it kills the program"]
 pub struct Running {
@@ -195,6 +274,13 @@ pub struct Running {
 
 impl Running {
     /// Waits until the program has ended. The test serves its own sessions meanwhile.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, test::Program};
+    /// # fn example(program: Program) -> Result<()> {
+    /// assert!(program.start()?.wait()?.success());
+    /// # Ok(()) }
+    /// ```
     pub fn wait(mut self) -> Result<ExitStatus> {
         self.is_awaited = true;
         await_end(&self.vpe, &[])?.ok_or(Error::InvalidData)
