@@ -3,7 +3,9 @@
 mod bench;
 #[allow(dead_code)]
 mod debian;
+mod dist;
 mod driver;
+mod kit;
 mod nvm;
 mod scenarios;
 mod sim;
@@ -25,6 +27,8 @@ enum Task {
     /// Check the capability protocol in the simulator
     #[command(disable_help_flag = true)]
     Sim(sim::Options),
+    /// Pack the skerry command and the manual into an archive
+    Dist(dist::Options),
     /// Measure instructions and wall time per operation
     Bench(bench::Options),
     /// Measure NVM writes, throughput and recovery time at each persist level
@@ -40,6 +44,7 @@ fn main() -> ExitCode {
         Task::Skerry(command) => command.execute(),
         Task::Test(options) => test::run(&options),
         Task::Sim(options) => sim::run(&options),
+        Task::Dist(options) => dist::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::BenchNvm(options) => nvm::measure::run(&options),
         Task::Soak(soak) => soak::run(&soak),

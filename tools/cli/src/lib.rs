@@ -16,6 +16,7 @@ mod fs;
 mod image;
 mod linux;
 mod machine;
+mod new;
 mod nvm;
 mod options;
 mod progress;
@@ -24,6 +25,7 @@ mod shape;
 mod size;
 mod state;
 mod suggest;
+mod test;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -31,7 +33,7 @@ use std::process::ExitCode;
 pub use machine::ensure_qemu;
 pub use options::RunOptions;
 pub use progress::bar as progress_bar;
-pub use skerry_workspace::{Guests, Origin, Workspace};
+pub use skerry_workspace::{Guests, Origin, SDK_FOLDER, Workspace};
 
 /// The exit status when nothing was booted because a request cannot be met. A bad option gets the
 /// same from the argument parser.
@@ -40,9 +42,29 @@ const REFUSED: u8 = 2;
 /// Builds and boots Skerry, a capability multikernel
 #[derive(clap::Parser)]
 #[command(name = "skerry", version)]
+pub enum Skerry {
+    #[command(flatten)]
+    Shared(Command),
+    /// Run a project's tests on the host, and then in QEMU
+    Test(test::Options),
+}
+
+impl Skerry {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Shared(command) => command.execute(),
+            Self::Test(options) => test::run(&options),
+        }
+    }
+}
+
+// The commands that xtask has too. A doc comment would become the help of both.
+#[derive(clap::Subcommand)]
 pub enum Command {
     /// Build what changed and boot it in QEMU
     Run(RunOptions),
+    /// Make a service, an app or a driver: in this workspace, or else as a new project
+    New(new::Options),
     /// Examine or salvage the NVM of a system that is not running
     Nvm(nvm::Options),
     /// List, fill, read or check a file system in the NVM of a system that is not running
@@ -53,6 +75,7 @@ impl Command {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(options) => run::run(&options),
+            Self::New(options) => new::run(&options),
             Self::Nvm(options) => nvm::run(&options),
             Self::Fs(options) => fs::run(&options),
         }

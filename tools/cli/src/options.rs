@@ -30,6 +30,14 @@ pub struct RunOptions {
     #[arg(long, value_name = "PROGRAM")]
     pub(crate) with: Vec<String>,
 
+    /// Run this binary's tests in place of the main program
+    #[arg(long, value_name = "BINARY", conflicts_with = "line")]
+    pub(crate) test: Option<String>,
+
+    /// With --test, run only the tests whose name contains this
+    #[arg(long, value_name = "TEXT", requires = "test")]
+    pub(crate) filter: Option<String>,
+
     /// Build incrementally and with little optimisation, for a short edit cycle
     #[arg(long)]
     pub(crate) quick: bool,

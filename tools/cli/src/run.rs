@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use skerry_workspace::{Profile, Role, Workspace};
+use anyhow::{Context, Result, ensure};
+use skerry_workspace::{Binary, Profile, Role, Workspace};
 
 use crate::description::{Description, catalog};
 use crate::image::{self, Addition};
@@ -23,6 +23,7 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
         let advice = || suggest(name, catalog.keys().copied());
         ensure!(catalog.contains_key(&**name), "there is no program `{name}`; {}", advice());
     }
+    let tested = options.test.as_ref().map(|name| with_tests(&workspace, name)).transpose()?;
     let description = match &options.system {
         Some(file) => Description::read(file)?,
         None => Description::of(&workspace)?,
@@ -44,11 +45,16 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let ports = options.ports.bind(&plan)?;
     let network = plan.has_network().then_some(ports);
 
-    let guests = workspace.guests(|name| {
+    let tests = tested.map(|binary| workspace.build_tests(binary)).transpose()?;
+    if let Some(tests) = &tests {
+        plan.replace_main_with_tests(&tests.name, options.filter.as_deref());
+    }
+    let mut guests = workspace.guests(|name| {
         plan.starts(name)
             || (has_linux && name == PERSONALITY)
             || options.with.iter().any(|with| with == name)
     });
+    guests.binaries.extend(&tests);
     guests.build()?;
     let fabric = guests.file(Role::Fabric)?;
     let programs = guests.binaries.iter().map(|binary| binary.file.clone());
@@ -67,4 +73,12 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let ending = machine::run(&launch, network, symbols)?;
     state.map(State::close).transpose()?;
     Ok(ending.report())
+}
+
+fn with_tests<'a>(workspace: &'a Workspace, name: &str) -> Result<&'a Binary> {
+    let choices = workspace.programs().filter(|binary| binary.has_tests);
+    choices.clone().find(|binary| binary.name == name).with_context(|| {
+        let advice = suggest(name, choices.map(|binary| &*binary.name));
+        format!("there is no binary `{name}` with tests for the guest; {advice}")
+    })
 }

@@ -26,6 +26,9 @@ pub struct GuestManifest {
     /// Left out unless it is asked for.
     #[serde(default)]
     pub(crate) optional: bool,
+    /// An installed command has it although it is optional.
+    #[serde(default)]
+    pub(crate) bundled: bool,
     /// Its binaries' tests also run in the guest, unless they have `test = false`.
     #[serde(default)]
     pub(crate) tests: bool,

@@ -30,6 +30,11 @@ pub enum Profile {
 }
 
 impl Profile {
+    /// The fabric does not boot unless it is optimised.
+    pub(crate) fn of(self, role: Role) -> Self {
+        if role == Role::Fabric { Self::Guest } else { self }
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Guest => "guest",
@@ -122,11 +127,12 @@ impl Workspace {
         let is_fabric = binaries.iter().any(|binary| binary.role() == Role::Fabric);
         let flags = if is_fabric { &["-Ccode-model=kernel"][..] } else { &ring_3 };
 
-        let (mut command, profile) = (self.cargo(), self.profile.name());
-        command.args([subcommand, "--profile", profile, "--target", TARGET]);
+        let profile = self.profile.of(if is_fabric { Role::Fabric } else { Role::Program });
+        let mut command = self.cargo();
+        command.args([subcommand, "--profile", profile.name(), "--target", TARGET]);
         command.arg("--target-dir").arg(&self.target_dir);
-        for setting in self.profile.settings() {
-            command.arg(format!("--config=profile.{profile}.{setting}"));
+        for setting in profile.settings() {
+            command.arg(format!("--config=profile.{}.{setting}", profile.name()));
         }
         for package in binaries.iter().filter_map(|binary| binary.package.as_ref()) {
             command.args(["--package", package]);

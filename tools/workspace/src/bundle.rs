@@ -53,7 +53,7 @@ impl<'a> Bundle<'a> {
 
     /// Builds the checkout's guests, and returns an encoded bundle.
     pub fn pack(checkout: &Workspace) -> Result<Vec<u8>> {
-        let guests = checkout.guests(|_| false);
+        let guests = checkout.bundled_guests();
         guests.build()?;
         let read = |file: &Path| {
             fs::read(checkout.root.join(file))

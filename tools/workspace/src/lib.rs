@@ -118,9 +118,8 @@ impl Workspace {
     /// Changes how its guests are built.
     pub fn set_profile(&mut self, profile: Profile) {
         self.profile = profile;
-        let built = profile.folder(&self.target_dir);
         for binary in self.binaries.iter_mut().filter(|binary| binary.package.is_some()) {
-            binary.file = built.join(&binary.name);
+            binary.file = profile.of(binary.role()).folder(&self.target_dir).join(&binary.name);
         }
     }
 
@@ -177,6 +176,12 @@ impl Workspace {
     /// The programs that can be in /bin.
     pub fn programs(&self) -> impl Iterator<Item = &Binary> + Clone {
         self.binaries.iter().filter(|binary| binary.role() == Role::Program)
+    }
+
+    /// The guests that go into a [`Bundle`].
+    pub fn bundled_guests(&self) -> Guests<'_> {
+        let chosen = |binary: &&Binary| !binary.manifest.optional || binary.manifest.bundled;
+        Guests { workspace: self, binaries: self.binaries.iter().filter(chosen).collect() }
     }
 
     /// Every guest that is not optional, and the optional ones whose name is `wanted`.

@@ -14,6 +14,7 @@ use skerry_cli::Workspace;
 
 use self::tally::Tally;
 use crate::driver::{self, Run};
+use crate::kit::{self, Kit};
 use crate::{scenarios, sim};
 
 #[derive(clap::Args)]
@@ -31,16 +32,18 @@ pub struct Options {
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
-    /// rustfmt, and clippy for the host and the guests
+    /// rustfmt, rustdoc, and clippy for the host and the guests
     Lint,
     /// cargo test
     Host,
     /// Random runs that reach every race, and the exhaustive search
     Sim,
-    /// guest-tests, in one boot
+    /// guest-tests, in one boot, and the packages that have tests for the guest
     Guest,
     /// The command line, end to end
     Scenarios,
+    /// Installing, scaffolding and the tutorials
+    Kit,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
@@ -48,7 +51,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let workspace = Workspace::find()?;
     let stages = Stage::value_variants().iter().copied();
     let stages: Vec<_> = stages.filter(|&it| options.stage.is_none_or(|only| only == it)).collect();
-    let boots = |stage: &Stage| matches!(stage, Stage::Guest | Stage::Scenarios);
+    let boots = |stage: &Stage| matches!(stage, Stage::Guest | Stage::Scenarios | Stage::Kit);
     if stages.iter().any(boots) {
         skerry_cli::ensure_qemu(options.yes)?;
     }
@@ -63,8 +66,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             Stage::Lint => lint(&workspace, &mut tally),
             Stage::Host => host(&workspace, filter, &mut tally),
             Stage::Sim => simulate(&workspace, filter, &mut tally),
-            Stage::Guest => guest(filter, &mut tally),
+            Stage::Guest => guest(&workspace, filter, &mut tally),
             Stage::Scenarios => run_scenarios(filter, &mut tally),
+            Stage::Kit => use_kit(&workspace, filter, &mut tally),
         });
         if ran.is_err() {
             tally.record(&format!("{stage:?}"), started.elapsed(), ran);
@@ -89,6 +93,9 @@ fn lint(workspace: &Workspace, tally: &mut Tally) -> Result<()> {
     check(tally, "rustfmt", workspace.cargo().args(["fmt", "--all", "--check"]));
     let everything = ["clippy", "--workspace", "--all-targets"];
     check(tally, "clippy for the host", workspace.cargo().args(everything).args(strictly));
+    let mut rustdoc = workspace.cargo();
+    rustdoc.args(["doc", "--workspace", "--no-deps", "--quiet"]);
+    check(tally, "rustdoc", rustdoc.env("CARGO_ENCODED_RUSTDOCFLAGS", "--deny=warnings"));
     for (name, mut command) in workspace.guests(|_| true).cargo("clippy") {
         check(tally, &format!("clippy for {name}"), command.args(strictly));
     }
@@ -110,15 +117,24 @@ fn simulate(workspace: &Workspace, filter: &str, tally: &mut Tally) -> Result<()
     Ok(())
 }
 
-fn guest(filter: &str, tally: &mut Tally) -> Result<()> {
+fn guest(workspace: &Workspace, filter: &str, tally: &mut Tally) -> Result<()> {
     let line = match filter {
         "" => "guest-tests".into(),
         filter => format!("guest-tests '{}'", filter.replace('\'', r"'\''")),
     };
-    let mut command = Run::line(&line).options("--with guest-tests").into_command();
+    guest_suite("guest-tests", Run::line(&line).options("--with guest-tests"), tally)?;
+    for binary in workspace.programs().filter(|binary| binary.has_tests) {
+        let run = Run::shell().option("--test", &binary.name).option("--filter", filter);
+        guest_suite(&binary.name, run, tally)?;
+    }
+    Ok(())
+}
+
+fn guest_suite(name: &str, run: Run, tally: &mut Tally) -> Result<()> {
+    let mut command = run.into_command();
     // Many tests crash a program on purpose, so the reports matter only if one has failed.
     let (log, failed_before) = (tempfile::NamedTempFile::new()?, tally.failures());
-    tally.follow("guest-tests", command.stdin(Stdio::null()).stderr(log.reopen()?))?;
+    tally.follow(name, command.stdin(Stdio::null()).stderr(log.reopen()?))?;
     if tally.failures() > failed_before {
         io::copy(&mut log.as_file(), &mut io::stderr())?;
     }
@@ -139,5 +155,18 @@ fn run_scenarios(filter: &str, tally: &mut Tally) -> Result<()> {
     };
     let workers = thread::available_parallelism()?.get().min(MAX_MACHINES);
     thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
+    Ok(())
+}
+
+/// One at a time, since each waits for cargo.
+fn use_kit(workspace: &Workspace, filter: &str, tally: &mut Tally) -> Result<()> {
+    let started = Instant::now();
+    let kit = Kit::install(workspace)?;
+    tally.record("cargo install, and dist", started.elapsed(), Ok(()));
+    for (name, check) in kit::CHECKS.into_iter().filter(|(name, _)| name.contains(filter)) {
+        let started = Instant::now();
+        let result = check(&kit);
+        tally.record(name, started.elapsed(), result);
+    }
     Ok(())
 }

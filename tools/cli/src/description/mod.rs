@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use skerry_abi::system::{Program, System};
+use skerry_abi::system::{Privilege, Program, System};
 use skerry_abi::{GroupId, MAX_PES, Span};
 use skerry_workspace::Workspace;
 
@@ -171,6 +171,22 @@ impl Plan {
             if !folders.split(':').any(|folder| folder == linux::PROGRAMS) {
                 *folders = format!("{}:{folders}", linux::PROGRAMS);
             }
+        }
+    }
+
+    /// The names of its programs and of its services.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let programs = self.programs.iter().map(|planned| &planned.program.name);
+        programs.chain(&self.services).map(String::as_str)
+    }
+
+    /// The tests keep what the main program was granted.
+    pub fn replace_main_with_tests(&mut self, tests: &str, filter: Option<&str>) {
+        for Planned { program, binary, .. } in self.programs.iter_mut().filter(|it| it.program.main)
+        {
+            (*binary, program.name) = (tests.into(), tests.into());
+            program.args = Vec::from_iter(filter.map(String::from));
+            program.grants.push(Privilege::Test);
         }
     }
 

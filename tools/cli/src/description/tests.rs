@@ -8,8 +8,11 @@ const DEFAULT: &str = include_str!("../../../../system.toml");
 const MAIN: &str = "[program.sh]\nmain = true\n";
 
 fn plan_with(overrides: &str, text: &str) -> Result<Plan> {
-    let binaries = ["cep-server", "console", "m3fs", "net", "pipes", "sh", "spawner", "utils"];
-    let catalog = binaries.map(|name| (name, name)).into_iter().chain([("echo", "utils")]);
+    // `new` adds to the default system, so its binaries are not listed here.
+    let default: SystemFile = toml::from_str(DEFAULT)?;
+    let binaries = default.program.iter().map(|(name, it)| it.binary.as_ref().unwrap_or(name));
+    let binaries = binaries.map(|name| name.get_ref().as_str()).chain(["utils"]);
+    let catalog = binaries.map(|name| (name, name)).chain([("echo", "utils")]);
     let description = Description { path: "my.toml".into(), text: text.into() };
     description.plan(toml::from_str(overrides)?, &catalog.collect())
 }
