@@ -82,7 +82,7 @@ fn a_stream_survives_lost_and_damaged_frames_and_then_no_timer_runs() {
         let (mut rng, mut pair) = (Rng::with_seed(seed), Pair::new());
         let data: Vec<_> = (0..400_000).map(|_| rng.u8(..)).collect();
         let (client, server) = pair.connect();
-        let (mut unsent, mut received) = (&data[..], Vec::new());
+        let (mut unsent, mut received) = (&data[..], Vec::<u8>::new());
         while pair.guest.connection_mut(server).inflow() != Inflow::Ended {
             unsent = &unsent[pair.host.connection_mut(client).write(unsent)..];
             if unsent.is_empty() {
