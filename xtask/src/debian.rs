@@ -20,6 +20,24 @@ pub struct Debian {
 impl Debian {
     /// Downloads and unpacks those of `packages` that are not there yet.
     pub fn with(packages: &[&str]) -> Result<Self> {
+        Self::unpack(packages, |_| true)
+    }
+
+    /// The cloud kernel's image, and the folder of its modules.
+    pub fn kernel() -> Result<(PathBuf, PathBuf)> {
+        // What it depends on is for installing it.
+        let debian =
+            Self::unpack(&["linux-image-cloud-amd64"], |file| file.starts_with("linux-image"))?;
+        let versions = fs::read_dir(debian.path("lib/modules"))
+            .or_else(|_| fs::read_dir(debian.path("usr/lib/modules")))?;
+        let modules =
+            versions.flatten().map(|entry| entry.path()).max().context("no kernel was unpacked")?;
+        let version = modules.file_name().unwrap_or_default().display();
+        Ok((debian.path(&format!("boot/vmlinuz-{version}")), modules.join("kernel")))
+    }
+
+    /// Of the files that `packages` bring, it keeps those whose names are `wanted`.
+    fn unpack(packages: &[&str], wanted: fn(&str) -> bool) -> Result<Self> {
         let folder = Workspace::find()?.target_dir().join("debian");
         for part in ["root", "unpacked", "lists/partial", "archives/partial"] {
             fs::create_dir_all(folder.join(part))?;
@@ -37,9 +55,11 @@ impl Debian {
             for entry in fs::read_dir(folder.join("archives"))? {
                 let file = entry?.path();
                 if file.extension().is_some_and(|extension| extension == "deb") {
-                    succeed(
-                        Command::new("dpkg-deb").arg("-x").arg(&file).arg(folder.join("root")),
-                    )?;
+                    if file.file_name().and_then(|name| name.to_str()).is_some_and(wanted) {
+                        succeed(
+                            Command::new("dpkg-deb").arg("-x").arg(&file).arg(folder.join("root")),
+                        )?;
+                    }
                     fs::remove_file(file)?;
                 }
             }

@@ -30,7 +30,7 @@ mod test;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-pub use machine::ensure_qemu;
+pub use machine::{MACHINE_ARGUMENTS, QEMU, ensure_qemu, monitor_arguments};
 pub use options::RunOptions;
 pub use progress::bar as progress_bar;
 pub use skerry_workspace::{Guests, Origin, SDK_FOLDER, Workspace};

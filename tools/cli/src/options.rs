@@ -74,6 +74,10 @@ pub struct RunOptions {
     /// Advance the guest's clock by one nanosecond per instruction, on one vCPU
     #[arg(long, conflicts_with_all = ["cpus", "accel"])]
     pub(crate) icount: bool,
+
+    /// An inherited socket on which QEMU speaks QMP, for benchmarks to read its instruction count
+    #[arg(long, hide = true, requires = "icount")]
+    pub(crate) monitor_fd: Option<std::os::fd::RawFd>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]

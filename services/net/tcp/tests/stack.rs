@@ -136,6 +136,7 @@ fn a_closed_connection_waits_a_minute_for_its_peer() {
     let mut pair = Pair::new();
     let (client, server) = pair.connect();
     pair.guest.close(server);
+    pair.settle();
     while !pair.host.connection(client).is_over() {
         assert!(pair.wait());
         pair.settle();

@@ -32,6 +32,7 @@ use skerry_forward::Port;
 use self::console::Uplink;
 pub use self::install::ensure_qemu;
 use self::qemu::Qemu;
+pub use self::qemu::{MACHINE_ARGUMENTS, QEMU, monitor_arguments};
 pub use self::symbols::Symbols;
 use self::terminal::RawTerminal;
 use crate::description::QemuDevice;

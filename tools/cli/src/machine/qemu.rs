@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -25,6 +25,28 @@ use crate::state::State;
 use crate::tell;
 
 pub const QEMU: &str = "qemu-system-x86_64";
+
+/// The machine, before it gets its vCPU count, memory and devices.
+pub const MACHINE_ARGUMENTS: [&str; 11] = [
+    "-nodefaults",
+    "-no-user-config",
+    "-no-reboot",
+    "-display",
+    "none",
+    "-nic",
+    "none",
+    "-machine",
+    "q35,sata=off,smbus=off,usb=off,vmport=off",
+    // With `erms`, Linux and its C libraries copy with `rep movsb`, which TCG runs slowly.
+    "-cpu",
+    "max,-la57,-erms",
+];
+
+/// What makes QEMU speak QMP on a socket that it inherits.
+pub fn monitor_arguments(socket: RawFd) -> [String; 4] {
+    let device = format!("socket,id=monitor,fd={socket}");
+    ["-chardev".into(), device, "-mon".into(), "chardev=monitor,mode=control".into()]
+}
 
 /// A running QEMU. It ends when this is dropped or the launcher dies.
 pub struct Qemu {
@@ -92,9 +114,7 @@ fn command(
     card: Option<&Card>,
 ) -> Command {
     let mut qemu = Command::new(QEMU);
-    qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
-    // With `erms`, the C libraries of Linux programs copy with `rep movsb`, which TCG runs slowly.
-    qemu.args(["-machine", "q35,sata=off,smbus=off,usb=off,vmport=off", "-cpu", "max,-la57,-erms"]);
+    qemu.args(MACHINE_ARGUMENTS).args(options.monitor_fd.into_iter().flat_map(monitor_arguments));
     qemu.args(match options.accel {
         Accelerator::Tcg if options.icount => &["-accel", "tcg", "-icount", "shift=0"][..],
         Accelerator::Tcg => &["-accel", "tcg,thread=multi"],
