@@ -33,6 +33,11 @@ impl TcpListener {
         core::iter::repeat_with(|| Ok(self.accept()?.0))
     }
 
+    #[doc(hidden)]
+    pub fn socket(&self) -> &Socket {
+        &self.0
+    }
+
     pub fn local_addr(&self) -> SocketAddrV4 {
         self.0.opened.local
     }

@@ -30,6 +30,7 @@ pub mod protocol;
 mod socket;
 mod stream;
 mod table;
+mod watch;
 
 pub use core::net::{Ipv4Addr, SocketAddrV4};
 
@@ -37,5 +38,7 @@ pub use address::ToSocketAddr;
 pub use listener::TcpListener;
 pub use multiplexer::{Connection, Event, Events, Multiplexer};
 pub use protocol::Shutdown;
+#[doc(hidden)]
+pub use socket::Socket;
 pub use stream::TcpStream;
 pub(crate) use table::Table;

@@ -1,5 +1,6 @@
-//! What the `net` service speaks. Only [`Network::wait`] and [`Batches::exchange`] ever wait.
+//! What the `net` service speaks. Only the calls that say so ever wait.
 
+use alloc::vec::Vec;
 use core::net::SocketAddrV4;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,9 @@ pub const SERVICE: &str = "net";
 pub const PORTS: &str = "ports";
 /// The size of the memory through which longer reads and writes go.
 pub const BUFFER_BYTES: usize = 64 << 10;
+
+/// The most statuses in one reply.
+pub const MAX_STATUSES: usize = 200;
 
 /// A socket's place in one session's table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +55,35 @@ pub enum Interest {
     Write,
 }
 
+/// What a socket would do now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// The bytes to read, or the connections to accept.
+    pub waiting: u32,
+    /// Whether a read after those would find the end.
+    pub is_ended: bool,
+    /// Whether a write would take a good deal, or fail.
+    pub is_writable: bool,
+    /// Whether it was reset, or has ended in both directions.
+    pub is_over: bool,
+}
+
+impl Status {
+    pub fn allows(self, interest: Interest) -> bool {
+        match interest {
+            Interest::Read => self.waiting > 0 || self.is_ended,
+            Interest::Write => self.is_writable,
+        }
+    }
+}
+
+/// A status, and how often the socket has become ready for more.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Observed {
+    pub status: Status,
+    pub gains: u32,
+}
+
 /// Whether a read leaves the bytes for the next one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reading {
@@ -82,8 +115,12 @@ pub trait Network {
     fn send_buffered(&mut self, stream: SocketId, len: u32) -> Result<u32>;
     fn shutdown(&mut self, stream: SocketId, how: Shutdown) -> Result<()>;
     fn close(&mut self, socket: SocketId) -> Result<()>;
-    /// Returns when the operation would not block, or the next `wait` begins.
+    /// Waits until the operation would not block, or the next `wait` begins.
     fn wait(&mut self, socket: SocketId, interest: Interest) -> Result<()>;
+    /// The sockets that have changed since they were last named. A full list has more behind it.
+    fn statuses(&mut self) -> Result<Vec<(SocketId, Observed)>>;
+    /// Waits until any socket has become ready for more since the last call of either.
+    fn wait_for_gain(&mut self) -> Result<()>;
     fn share(&mut self, socket: SocketId) -> Result<SharedSocketClient>;
     fn id(&mut self) -> Result<TableId>;
     /// Enters a socket that has been offered to this table.

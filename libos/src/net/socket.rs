@@ -10,32 +10,32 @@ use crate::time::{Duration, Instant};
 use crate::{Error, Result, wait};
 
 #[derive(Debug)]
-pub(super) struct Socket {
-    pub table: Rc<Table>,
-    pub opened: Opened,
-    pub nonblocking: Cell<bool>,
+pub struct Socket {
+    pub(super) table: Rc<Table>,
+    pub(super) opened: Opened,
+    pub(super) nonblocking: Cell<bool>,
 }
 
 impl Socket {
-    pub fn new(table: Rc<Table>, opened: Opened) -> Self {
+    pub(super) fn new(table: Rc<Table>, opened: Opened) -> Self {
         Self { table, opened, nonblocking: Cell::new(false) }
     }
 
-    pub fn open(call: impl Fn(&NetworkClient) -> Result<Opened>) -> Result<Self> {
+    pub(super) fn open(call: impl Fn(&NetworkClient) -> Result<Opened>) -> Result<Self> {
         Table::with(call).map(|(table, opened)| Self::new(table, opened))
     }
 
-    pub fn share(&self) -> Result<Session> {
+    pub(super) fn share(&self) -> Result<Session> {
         self.table.client.share(self.opened.id).map(Session::from).map_err(explain)
     }
 
-    pub fn adopt(shared: &Session) -> Result<Self> {
+    pub(super) fn adopt(shared: &Session) -> Result<Self> {
         let shared = SharedSocketClient::from(shared.share());
         Self::open(|client| client.claim(shared.offer(client.id()?).map_err(explain)?))
     }
 
     /// Repeats `operation` for as long as it would block and the socket may wait.
-    pub fn persist<T>(
+    pub(super) fn persist<T>(
         &self,
         interest: Interest,
         timeout: Option<Duration>,

@@ -48,6 +48,11 @@ impl TcpStream {
         Self::new(Socket::open(|client| client.open(address))?)
     }
 
+    #[doc(hidden)]
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
+
     pub fn local_addr(&self) -> SocketAddrV4 {
         self.socket.opened.local
     }

@@ -4,6 +4,7 @@ use alloc::rc::Rc;
 use core::cell::OnceCell;
 
 use super::protocol::{BUFFER_BYTES, NetworkClient, SERVICE};
+use super::watch::Watch;
 use crate::cap::MemCap;
 use crate::{Result, context};
 
@@ -11,6 +12,7 @@ use crate::{Result, context};
 pub struct Table {
     pub client: NetworkClient,
     buffer: OnceCell<MemCap>,
+    pub watch: Watch,
 }
 
 impl Table {
@@ -24,7 +26,7 @@ impl Table {
             }
         }
         let client = NetworkClient::connect(SERVICE)?;
-        let table = Rc::new(Self { client, buffer: OnceCell::new() });
+        let table = Rc::new(Self { client, buffer: OnceCell::new(), watch: Watch::default() });
         drop(context::with(|context| context.sockets.replace(Some(table.clone()))));
         let result = call(&table.client)?;
         Ok((table, result))

@@ -10,6 +10,7 @@ mod batches;
 mod card;
 mod ports;
 mod service;
+mod session;
 mod shares;
 mod sockets;
 mod table;
@@ -22,7 +23,7 @@ use skerry::server;
 use crate::card::Card;
 use crate::ports::Grants;
 use crate::service::Service;
-use crate::table::TableSession;
+use crate::session::TableSession;
 
 #[skerry::main]
 fn main() -> Result<()> {

@@ -4,7 +4,7 @@ use alloc::collections::BTreeMap;
 use core::net::SocketAddrV4;
 
 use skerry::net::batch::Slot;
-use skerry::net::protocol::{Interest, Opened, SocketId, TableId};
+use skerry::net::protocol::{Opened, SocketId, Status, TableId};
 use skerry::prelude::*;
 use skerry_tcp::{Account, ConnectionId, Refusal, Stack};
 
@@ -118,17 +118,23 @@ impl Sockets {
         }
     }
 
-    /// Whether the operation would not block.
-    pub fn is_ready(&mut self, socket: Socket, interest: Interest) -> bool {
+    pub fn status(&mut self, socket: Socket) -> Status {
         let id = match socket {
-            Socket::Listener(address) => return self.stack.can_accept(address.port()),
             Socket::Stream(id) => id,
+            Socket::Listener(address) => {
+                return Status {
+                    waiting: self.stack.backlog(address.port()) as u32,
+                    ..Status::default()
+                };
+            }
         };
         let is_shut = self.stream(id).is_shut_for_reading;
         let connection = self.stack.connection(id);
-        match interest {
-            Interest::Read => is_shut || connection.unread() > 0 || connection.has_peer_ended(),
-            Interest::Write => connection.room().is_none_or(|room| room >= connection.ample_room()),
+        Status {
+            waiting: connection.unread() as u32,
+            is_ended: is_shut || connection.has_peer_ended(),
+            is_writable: connection.room().is_none_or(|room| room >= connection.ample_room()),
+            is_over: connection.is_over(),
         }
     }
 }

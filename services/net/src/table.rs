@@ -1,255 +1,120 @@
-//! One program's table of sockets, and its calls on them.
+//! One program's sockets, what it knows of each, and what it waits for.
 
-use core::net::{Ipv4Addr, SocketAddrV4};
+use alloc::collections::VecDeque;
+use core::mem;
 
-use skerry::abi::Badge;
-use skerry::cap::MemCap;
-use skerry::io::MAX_STREAM_BYTES;
-use skerry::net::protocol::{
-    BUFFER_BYTES, BatchesClient, Interest, Network, Opened, Reading, Received, ShareId,
-    SharedSocketClient, Shutdown, SocketId, TableId,
-};
+use skerry::net::protocol::{Interest, MAX_STATUSES, Observed, SocketId, Status};
 use skerry::prelude::*;
-use skerry::server::{self, Reply};
-use skerry_tcp::{Account, Change, Connection, ConnectionId, End, Inflow, MAX_CONNECTIONS};
+use skerry::server::Reply;
+use skerry_tcp::MAX_CONNECTIONS;
 
-use crate::batches::BatchesSession;
-use crate::service::{Service, Shared, act, room_in};
-use crate::shares::ShareSession;
-use crate::sockets::{Holder, Parting, Socket, Sockets, explain};
-
-/// The most sockets in one table.
-const MAX_SOCKETS: usize = MAX_CONNECTIONS;
+use crate::sockets::{Socket, Sockets};
 
 #[derive(Default)]
 pub struct Table {
-    entries: Vec<Option<Socket>>,
+    entries: Vec<Entry>,
     vacant: Vec<SocketId>,
+    /// The entries whose status the program has yet to fetch.
+    changed: VecDeque<SocketId>,
     waiter: Option<(SocketId, Interest, Reply<()>)>,
+    watcher: Option<Reply<()>>,
+    /// Whether a socket has become ready for more, and the program has not heard.
+    has_gained: bool,
+}
+
+#[derive(Default)]
+struct Entry {
+    socket: Option<Socket>,
+    observed: Observed,
+    is_changed: bool,
 }
 
 impl Table {
-    fn get(&self, id: SocketId) -> Result<Socket> {
-        self.entries.get(id.0 as usize).copied().flatten().ok_or(Error::InvalidInput)
+    pub fn get(&self, id: SocketId) -> Result<Socket> {
+        self.entries.get(id.0 as usize).and_then(|entry| entry.socket).ok_or(Error::InvalidInput)
     }
 
-    /// Ends the program's wait, if it was for what has happened to `id`.
+    pub fn sockets(self) -> impl Iterator<Item = (SocketId, Socket)> {
+        (0..).zip(self.entries).filter_map(|(id, entry)| Some((SocketId(id), entry.socket?)))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries.len() - self.vacant.len() == MAX_CONNECTIONS
+    }
+
+    pub fn insert(&mut self, socket: Socket, status: Status) -> SocketId {
+        let id = self.vacant.pop().unwrap_or_else(|| {
+            self.entries.push(Entry::default());
+            SocketId(self.entries.len() as u32 - 1)
+        });
+        self.entries[id.0 as usize].socket = Some(socket);
+        self.observe(id, status);
+        id
+    }
+
+    /// `id` is in the table.
+    pub fn remove(&mut self, id: SocketId) {
+        self.entries[id.0 as usize].socket = None;
+        self.vacant.push(id);
+        drop(self.waiter.take_if(|(awaited, ..)| *awaited == id));
+    }
+
+    /// Looks at a socket that may have changed, and ends the waits for that.
     pub fn notice(&mut self, id: SocketId, sockets: &mut Sockets) {
-        let socket = self.get(id);
-        let is_over = |&mut (awaited, interest, _): &mut _| {
-            awaited == id && !socket.is_ok_and(|socket| !sockets.is_ready(socket, interest))
+        let Ok(socket) = self.get(id) else { return };
+        let (entry, new) = (&mut self.entries[id.0 as usize], sockets.status(socket));
+        let old = entry.observed.status;
+        if new == old {
+            return;
+        }
+        let flags = |it: Status| [it.is_ended, it.is_writable, it.is_over];
+        if new.waiting > old.waiting
+            || flags(new).into_iter().zip(flags(old)).any(|(is, was)| is && !was)
+        {
+            entry.observed.gains = entry.observed.gains.wrapping_add(1);
+            self.has_gained = true;
+        }
+        self.observe(id, new);
+        self.wake();
+    }
+
+    fn observe(&mut self, id: SocketId, status: Status) {
+        let entry = &mut self.entries[id.0 as usize];
+        entry.observed.status = status;
+        if !mem::replace(&mut entry.is_changed, true) {
+            self.changed.push_back(id);
+        }
+    }
+
+    pub fn take_changes(&mut self) -> Vec<(SocketId, Observed)> {
+        self.has_gained = false;
+        let first = self.changed.drain(..self.changed.len().min(MAX_STATUSES));
+        let take = |id: SocketId| {
+            let entry = &mut self.entries[id.0 as usize];
+            entry.is_changed = false;
+            (id, entry.observed)
         };
-        if let Some((.., reply)) = self.waiter.take_if(is_over) {
+        first.map(take).collect()
+    }
+
+    /// `id` is in the table.
+    pub fn wait(&mut self, id: SocketId, interest: Interest, reply: Reply<()>) {
+        self.waiter = Some((id, interest, reply));
+        self.wake();
+    }
+
+    pub fn wait_for_gain(&mut self, reply: Reply<()>) {
+        self.watcher = Some(reply);
+        self.wake();
+    }
+
+    fn wake(&mut self) {
+        let status = |id: SocketId| self.entries[id.0 as usize].observed.status;
+        if let Some((.., reply)) = self.waiter.take_if(|(id, it, _)| status(*id).allows(*it)) {
             let _ = reply.send(Ok(()));
         }
-    }
-}
-
-pub struct TableSession {
-    service: Shared,
-    id: TableId,
-    badge: Badge,
-    buffer: Option<MemCap>,
-}
-
-impl TableSession {
-    pub fn open(service: &Shared, badge: Badge) -> Self {
-        let id = TableId(service.borrow_mut().fresh_id());
-        service.borrow_mut().tables.insert(id, Table::default());
-        Self { service: service.clone(), id, badge, buffer: None }
-    }
-
-    fn table<'a>(&self, service: &'a mut Service) -> &'a mut Table {
-        service.tables.get_mut(&self.id).expect("a table lasts as long as its session")
-    }
-
-    fn socket(&self, id: SocketId) -> Result<Socket> {
-        self.table(&mut self.service.borrow_mut()).get(id)
-    }
-
-    fn stream(&self, id: SocketId) -> Result<ConnectionId> {
-        let Socket::Stream(stream) = self.socket(id)? else { return Err(Error::InvalidInput) };
-        Ok(stream)
-    }
-
-    fn listener(&self, id: SocketId) -> Result<SocketAddrV4> {
-        let Socket::Listener(address) = self.socket(id)? else { return Err(Error::InvalidInput) };
-        Ok(address)
-    }
-
-    /// Enters the socket that `make` gives, if the table has room.
-    fn insert(&self, make: impl FnOnce(&mut Service) -> Result<Socket>) -> Result<Opened> {
-        act(&self.service, |service| {
-            let table = self.table(service);
-            if table.entries.len() - table.vacant.len() == MAX_SOCKETS {
-                return Err(Error::TooManySockets);
-            }
-            let socket = make(service)?;
-            let table = self.table(service);
-            let id = table.vacant.pop().unwrap_or_else(|| {
-                table.entries.push(None);
-                SocketId(table.entries.len() as u32 - 1)
-            });
-            table.entries[id.0 as usize] = Some(socket);
-            service.sockets.hold(socket, Holder::Table(self.id, id));
-            Ok(service.sockets.describe(socket, id))
-        })
-    }
-}
-
-impl Network for TableSession {
-    fn lend(&mut self, buffer: MemCap) -> Result<()> {
-        self.buffer = Some(buffer);
-        Ok(())
-    }
-
-    fn listen(&mut self, mut address: SocketAddrV4) -> Result<Opened> {
-        self.insert(|Service { grants, sockets, .. }| {
-            let is_free = |port| !sockets.stack.is_listening(port);
-            address.set_port(grants.choose(self.badge, address.port(), is_free)?);
-            sockets.listen(address, Account(self.badge.0))
-        })
-    }
-
-    fn accept(&mut self, listener: SocketId) -> Result<Opened> {
-        let port = self.listener(listener)?.port();
-        self.insert(|it| it.sockets.stack.accept(port).map(Socket::Stream).ok_or(Error::WouldBlock))
-    }
-
-    fn open(&mut self, mut peer: SocketAddrV4) -> Result<Opened> {
-        if peer.ip().is_unspecified() {
-            peer.set_ip(Ipv4Addr::LOCALHOST);
+        if let Some(reply) = self.watcher.take_if(|_| mem::take(&mut self.has_gained)) {
+            let _ = reply.send(Ok(()));
         }
-        if !End::Guest.owns(*peer.ip()) {
-            return Err(Error::NetworkUnreachable);
-        }
-        self.insert(|service| {
-            if !service.sockets.stack.is_listening(peer.port()) {
-                return Err(Error::ConnectionRefused);
-            }
-            let id = service.sockets.stack.connect(peer, Account(self.badge.0)).map_err(explain)?;
-            // A handshake through loopback is over after one step.
-            let pumped = service.pump();
-            if pumped.is_err() || !service.sockets.stack.connection(id).was_accepted() {
-                service.sockets.stack.abort(id);
-                return pumped.and(Err(Error::ConnectionRefused));
-            }
-            Ok(Socket::Stream(id))
-        })
-    }
-
-    fn receive(&mut self, stream: SocketId, most: u32, reading: Reading) -> Result<Received> {
-        let id = self.stream(stream)?;
-        let limit = if self.buffer.is_some() { BUFFER_BYTES } else { MAX_STREAM_BYTES };
-        act(&self.service, |Service { sockets, scratch, .. }| {
-            let may_block = most > 0 && !sockets.stream(id).is_shut_for_reading;
-            let connection = sockets.stack.connection_mut(id);
-            match connection.inflow() {
-                Inflow::Nothing if may_block => return Err(Error::WouldBlock),
-                Inflow::Reset => return Err(Error::ConnectionReset),
-                _ => {}
-            }
-            let bytes = room_in(scratch, connection.unread().min(most as usize).min(limit));
-            match reading {
-                Reading::Take => connection.read(bytes),
-                Reading::Peek => connection.peek(bytes),
-            };
-            match &self.buffer {
-                Some(buffer) if bytes.len() > MAX_STREAM_BYTES => {
-                    buffer.write(0, bytes).map(|()| Received::Buffered(bytes.len() as u32))
-                }
-                _ => Ok(Received::Inline(bytes.to_vec().into())),
-            }
-        })
-    }
-
-    fn send(&mut self, stream: SocketId, bytes: &[u8]) -> Result<u32> {
-        let id = self.stream(stream)?;
-        act(&self.service, |service| {
-            let connection = service.sockets.stack.connection_mut(id);
-            let len = fitting(connection, bytes.len())?;
-            Ok(connection.write(&bytes[..len]) as u32)
-        })
-    }
-
-    fn send_buffered(&mut self, stream: SocketId, len: u32) -> Result<u32> {
-        let (id, buffer) = (self.stream(stream)?, self.buffer.as_ref().ok_or(Error::InvalidInput)?);
-        act(&self.service, |Service { sockets, scratch, .. }| {
-            let connection = sockets.stack.connection_mut(id);
-            let bytes = room_in(scratch, fitting(connection, len as usize)?);
-            buffer.read(0, bytes)?;
-            Ok(connection.write(bytes) as u32)
-        })
-    }
-
-    fn shutdown(&mut self, stream: SocketId, how: Shutdown) -> Result<()> {
-        let id = self.stream(stream)?;
-        act(&self.service, |service| {
-            service.sockets.stream(id).is_shut_for_reading |= how != Shutdown::Write;
-            if how != Shutdown::Read {
-                service.sockets.stack.connection_mut(id).shut_down();
-            }
-            service.tell(Change::Connection(id));
-            Ok(())
-        })
-    }
-
-    fn close(&mut self, id: SocketId) -> Result<()> {
-        let socket = self.socket(id)?;
-        act(&self.service, |service| {
-            let table = self.table(service);
-            table.entries[id.0 as usize] = None;
-            table.vacant.push(id);
-            drop(table.waiter.take_if(|(awaited, ..)| *awaited == id));
-            service.sockets.release(socket, Holder::Table(self.id, id), Some(Parting::Close));
-            Ok(())
-        })
-    }
-
-    fn wait(&mut self, id: SocketId, interest: Interest) -> Result<()> {
-        let (socket, service) = (self.socket(id)?, &mut *self.service.borrow_mut());
-        drop(self.table(service).waiter.take());
-        if service.sockets.is_ready(socket, interest) {
-            return Ok(());
-        }
-        server::defer(|reply| self.table(service).waiter = Some((id, interest, reply)))
-    }
-
-    fn share(&mut self, id: SocketId) -> Result<SharedSocketClient> {
-        SharedSocketClient::serve(ShareSession::open(&self.service, self.socket(id)?))
-    }
-
-    fn id(&mut self) -> Result<TableId> {
-        Ok(self.id)
-    }
-
-    fn claim(&mut self, share: ShareId) -> Result<Opened> {
-        self.insert(|it| it.shares.get_mut(&share).ok_or(Error::PermissionDenied)?.claim(self.id))
-    }
-
-    fn multiplex(&mut self, listener: SocketId, memory: MemCap) -> Result<BatchesClient> {
-        BatchesClient::serve(BatchesSession::open(&self.service, self.listener(listener)?, memory)?)
-    }
-}
-
-impl Drop for TableSession {
-    fn drop(&mut self) {
-        let _ = act(&self.service, |service| {
-            let entries = service.tables.remove(&self.id).map_or(Vec::new(), |table| table.entries);
-            for (id, socket) in (0..).map(SocketId).zip(entries) {
-                let holder = Holder::Table(self.id, id);
-                socket.inspect(|&it| service.sockets.release(it, holder, Some(Parting::Reset)));
-            }
-            Ok(())
-        });
-    }
-}
-
-/// How many of `len` bytes the connection takes now.
-fn fitting(connection: &Connection, len: usize) -> Result<usize> {
-    match connection.room() {
-        None => Err(Error::BrokenPipe),
-        Some(0) if len > 0 => Err(Error::WouldBlock),
-        Some(room) => Ok(room.min(len)),
     }
 }

@@ -112,9 +112,9 @@ impl Stack {
         }
     }
 
-    #[inline]
-    pub fn can_accept(&self, port: u16) -> bool {
-        self.listeners.get(&port).is_some_and(|listener| !listener.queue.is_empty())
+    /// How many connections wait to be accepted.
+    pub fn backlog(&self, port: u16) -> usize {
+        self.listeners.get(&port).map_or(0, |listener| listener.queue.len())
     }
 
     pub fn accept(&mut self, port: u16) -> Option<ConnectionId> {
