@@ -30,6 +30,8 @@ errnos! {
     E2BIG EACCES EAFNOSUPPORT EAGAIN EBADF EBUSY ECHILD EEXIST EFAULT EFBIG EILSEQ EINTR EINVAL EIO
     EISDIR ELOOP EMFILE EMLINK ENAMETOOLONG ENODATA ENODEV ENOENT ENOEXEC ENOLCK ENOMEM ENOSPC ENOSYS
     ENOTDIR ENOTEMPTY ENOTTY ENXIO EOPNOTSUPP EPERM EPIPE ERANGE EROFS ESPIPE ESRCH ETIMEDOUT EXDEV
+    EADDRINUSE EADDRNOTAVAIL ECONNREFUSED ECONNRESET EISCONN EMSGSIZE ENETDOWN ENETUNREACH ENOBUFS
+    ENOPROTOOPT ENOTCONN ENOTSOCK EPROTONOSUPPORT
 }
 
 impl Errno {
@@ -86,6 +88,14 @@ impl From<Error> for Errno {
             Error::TooManyOpenFiles => Self::EMFILE,
             Error::NotReadable | Error::NotWritable => Self::EBADF,
             Error::Busy => Self::EBUSY,
+            Error::WouldBlock => Self::EAGAIN,
+            Error::AddressInUse => Self::EADDRINUSE,
+            Error::AddressNotAvailable => Self::EADDRNOTAVAIL,
+            Error::ConnectionRefused => Self::ECONNREFUSED,
+            Error::ConnectionReset => Self::ECONNRESET,
+            Error::NetworkUnreachable => Self::ENETUNREACH,
+            Error::NetworkDown => Self::ENETDOWN,
+            Error::TooManySockets => Self::ENOBUFS,
             other => {
                 // The number would lose the cause.
                 skerry::log!("{other}");

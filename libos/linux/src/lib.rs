@@ -11,6 +11,7 @@
 //! | `calls` | the system calls, a file for each family |
 //! | `memory` | the program's address space, and the checked way to its bytes |
 //! | `descriptors`, `objects`, `paths` | what is open, and what a name means |
+//! | `socket` | sockets, and their system calls |
 //! | `signals`, `family`, `heritage` | signals, other processes, and what a child inherits |
 //! | `edge` | all that is `unsafe` |
 

@@ -21,6 +21,7 @@ pub use arguments::{Input, Output, Shape, Strings, arguments};
 use skerry::abi::upcall::Frame;
 use skerry::prelude::*;
 use syscalls::Sysno;
+pub use transfer::Piece;
 
 use self::arguments::Handler;
 use crate::errno::{Errno, Result};
@@ -67,6 +68,7 @@ calls! {
         utimensat umask mkdir mkdirat rmdir unlink unlinkat rename renameat symlink symlinkat
         readlink readlinkat getdents64 getcwd chdir fchdir
         poll ppoll select pselect6
+        accept accept4 getsockname getpeername
         brk munmap mprotect msync mlock munlock
         exit exit_group getpid getppid gettid set_tid_address sched_yield rseq membarrier fork
         getpgid getpgrp setpgid getsid setsid
@@ -88,7 +90,8 @@ calls! {
         clock_gettime clock_nanosleep setitimer getitimer timer_create times getrusage
         getrlimit setrlimit prlimit64 sysinfo getpriority setpriority sched_setaffinity
         setuid setgid setreuid setregid setresuid setresgid setgroups
-        socket;
+        socket socketpair bind listen connect shutdown setsockopt getsockopt sendto sendmsg recvfrom
+        recvmsg;
 }
 
 pub fn name(number: u64) -> String {

@@ -9,12 +9,12 @@ use skerry::sys;
 
 use crate::descriptors::Fd;
 use crate::errno::{Errno, Result, require};
-use crate::events;
 use crate::memory::Address;
 use crate::objects::{Counter, Directory, Epoll, READABLE, Regular, Ticker, WRITABLE};
 use crate::process::{MAX_DESCRIPTORS, Process};
 use crate::threads::Wait;
 use crate::timers::{Clock, Fraction, Nanos, Schedule};
+use crate::{events, socket};
 
 /// A negative number of milliseconds is for ever.
 fn millis(timeout: i32) -> Option<Nanos> {
@@ -28,6 +28,7 @@ impl Process {
 
     /// Returns how many things are `ready`, unless none is and there is time left to wait.
     fn ready_or_block(&mut self, ready: usize, timeout: Option<Nanos>) -> Result<usize> {
+        socket::forget_readiness();
         if ready > 0 {
             return Ok(ready);
         }

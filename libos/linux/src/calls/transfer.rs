@@ -3,6 +3,7 @@
 use linux_raw_sys::general::*;
 use skerry::abi::PAGE_SIZE;
 use skerry::io::SeekFrom;
+use skerry::net::protocol::Interest;
 use skerry::prelude::*;
 
 use super::{Input, Output};
@@ -84,7 +85,9 @@ impl Process {
     fn read_pieces(&mut self, fd: Fd, at: Option<u64>, pieces: &[Piece]) -> Result<usize> {
         let from = self.description(fd)?;
         match self.read_now(&from, at, pieces) {
-            Err(Errno::EAGAIN) if !from.has(O_NONBLOCK) => self.block_for_input(&from),
+            Err(Errno::EAGAIN) if self.may_wait(&from, Interest::Read) => {
+                self.block_for_input(&from)
+            }
             read => read,
         }
     }
@@ -142,7 +145,8 @@ impl Process {
         {
             regular.file().sync_all()?;
         }
-        self.conclude_write(written, !to.has(O_NONBLOCK))
+        let may_block = written.is_err() && self.may_wait(&to, Interest::Write);
+        self.conclude_write(written, may_block)
     }
 
     pub fn read(&mut self, fd: Fd, buffer: Output, len: usize) -> Result<usize> {

@@ -27,6 +27,7 @@ use crate::errno::{Errno, Result};
 use crate::events;
 use crate::heritage::{Estate, SessionIndex, Will};
 use crate::process::USER;
+use crate::socket::SocketLegacy;
 use crate::timers::{Clock, Fraction, Nanos, Schedule};
 
 /// The bits of `poll`, which `epoll` shares.
@@ -107,6 +108,7 @@ pub enum Legacy {
     Counter { count: u64, is_semaphore: bool },
     Ticker { clock: Clock, schedule: Schedule },
     Epoll(Vec<Interest>),
+    Socket(SocketLegacy),
 }
 
 impl Legacy {
@@ -124,6 +126,7 @@ impl Legacy {
             Self::Counter { count, is_semaphore } => Rc::new(Counter::new(count, is_semaphore)),
             Self::Ticker { clock, schedule } => Rc::new(Ticker::new(clock, schedule)),
             Self::Epoll(interests) => Rc::new(Epoll::new(interests)),
+            Self::Socket(socket) => Rc::new(socket.inherit(estate)?),
         })
     }
 }

@@ -1,10 +1,208 @@
-//! Sockets.
+//! Sockets: TCP through the `net` service, and connected pairs through two pipes.
 
+mod address;
+mod calls;
+mod messages;
+mod options;
+mod pair;
+
+use core::cell::{Cell, RefCell};
+
+use linux_raw_sys::general::*;
+use serde::{Deserialize, Serialize};
+use skerry::net::protocol::{Interest, Observed};
+use skerry::net::{self, TcpListener, TcpStream};
+use skerry::prelude::*;
+
+use self::options::Options;
+use self::pair::{Pair, PairLegacy};
 use crate::errno::{Errno, Result};
-use crate::process::Process;
+use crate::events;
+use crate::heritage::{Estate, SessionIndex, Will};
+use crate::objects::{Events, Legacy, Object, READABLE, WRITABLE, blank_stat};
 
-impl Process {
-    pub fn socket(&mut self, _family: i32, _kind: u32, _protocol: i32) -> Result<()> {
-        Err(Errno::EAFNOSUPPORT)
+skerry::sys::vpe_local! {
+    static ROUND: Cell<u64> = Cell::new(0);
+}
+
+/// Has the next look at a socket's readiness fetch that of all sockets anew.
+pub fn forget_readiness() {
+    ROUND.with(|round| round.update(|round| round + 1));
+}
+
+pub struct Socket {
+    state: RefCell<State>,
+    options: RefCell<Options>,
+}
+
+/// None of them blocks.
+enum State {
+    Fresh,
+    /// The service listens from the moment that a port is taken.
+    Bound(TcpListener),
+    Listening(TcpListener),
+    Connected(TcpStream),
+    Pair(Pair),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SocketLegacy(StateLegacy, Options);
+
+#[derive(Serialize, Deserialize)]
+enum StateLegacy {
+    Fresh,
+    Bound(SessionIndex),
+    Listening(SessionIndex),
+    Connected(SessionIndex),
+    Pair(PairLegacy),
+}
+
+impl SocketLegacy {
+    pub fn inherit(self, estate: &Estate) -> Result<Socket> {
+        let listener = |index| Ok::<_, Errno>(TcpListener::adopt(&estate.session(index)?)?);
+        let state = match self.0 {
+            StateLegacy::Fresh => State::Fresh,
+            StateLegacy::Bound(index) => State::Bound(listener(index)?),
+            StateLegacy::Listening(index) => State::Listening(listener(index)?),
+            StateLegacy::Connected(index) => {
+                State::Connected(TcpStream::adopt(&estate.session(index)?)?)
+            }
+            StateLegacy::Pair(pair) => State::Pair(pair.inherit(estate)?),
+        };
+        Ok(Socket::new(state, self.1))
+    }
+}
+
+impl Socket {
+    fn new(state: State, options: Options) -> Self {
+        let socket = Self { state: State::Fresh.into(), options: options.into() };
+        socket.enter(state);
+        socket
+    }
+
+    fn enter(&self, state: State) {
+        match &state {
+            State::Bound(listener) | State::Listening(listener) => listener.set_nonblocking(true),
+            State::Connected(stream) => stream.set_nonblocking(true),
+            State::Fresh | State::Pair(_) => {}
+        }
+        self.state.replace(state);
+    }
+
+    fn peek(&self, buffer: &mut [u8]) -> Result<usize> {
+        match &*self.state.borrow() {
+            State::Connected(stream) => attempt(stream.socket(), stream.peek(buffer)),
+            State::Pair(_) => Err(Errno::EOPNOTSUPP),
+            _ => Err(Errno::ENOTCONN),
+        }
+    }
+
+    /// `None` if it is not the service's.
+    fn observe(&self) -> Option<Result<Observed>> {
+        let state = self.state.borrow();
+        let socket = match &*state {
+            State::Listening(listener) => listener.socket(),
+            State::Connected(stream) => stream.socket(),
+            _ => return None,
+        };
+        Some(
+            socket
+                .observe(ROUND.with(Cell::get))
+                .map_err(Errno::from)
+                .and_then(|it| watch(socket).map(|()| it)),
+        )
+    }
+}
+
+/// Has a change counted when any of the service's sockets is ready for more.
+fn watch(socket: &net::Socket) -> Result<()> {
+    socket.next_gain()?.into_iter().for_each(|gain| events::stir_on(gain));
+    Ok(())
+}
+
+/// The result of an operation that does not wait.
+fn attempt<T>(socket: &net::Socket, result: skerry::Result<T>) -> Result<T> {
+    if matches!(result, Err(Error::WouldBlock)) {
+        watch(socket)?;
+    }
+    Ok(result?)
+}
+
+impl Object for Socket {
+    fn read(&self, buffer: &mut [u8]) -> Result<usize> {
+        match &*self.state.borrow() {
+            State::Connected(stream) => attempt(stream.socket(), (&*stream).read(buffer)),
+            State::Pair(pair) => pair.read(buffer),
+            _ => Err(Errno::ENOTCONN),
+        }
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<usize> {
+        match &*self.state.borrow() {
+            State::Connected(stream) => attempt(stream.socket(), (&*stream).write(bytes)),
+            State::Pair(pair) => pair.write(bytes),
+            _ => Err(Errno::EPIPE),
+        }
+    }
+
+    fn poll(&self) -> Events {
+        if let State::Pair(pair) = &*self.state.borrow() {
+            return pair.poll();
+        }
+        let when = |condition, events| if condition { events } else { 0 };
+        match self.observe() {
+            None => WRITABLE | POLLHUP,
+            Some(Err(_)) => READABLE | WRITABLE | POLLERR | POLLHUP,
+            Some(Ok(Observed { status, .. })) => {
+                when(status.allows(Interest::Read), READABLE)
+                    | when(status.allows(Interest::Write), WRITABLE)
+                    | when(status.is_ended, POLLRDHUP)
+                    | when(status.is_over, POLLHUP)
+            }
+        }
+    }
+
+    fn edges(&self) -> u64 {
+        match self.observe() {
+            None => events::changes(),
+            Some(observed) => observed.map_or(u64::MAX, |it| it.gains.into()),
+        }
+    }
+
+    fn available(&self) -> Result<u64> {
+        match &*self.state.borrow() {
+            State::Connected(_) => forget_readiness(),
+            State::Pair(pair) => return pair.available(),
+            State::Listening(_) => return Err(Errno::EINVAL),
+            _ => {}
+        }
+        let observed = self.observe().transpose();
+        forget_readiness();
+        Ok(observed?.map_or(0, |it| it.status.waiting.into()))
+    }
+
+    fn stat(&self) -> Result<stat> {
+        Ok(stat { st_ino: core::ptr::from_ref(self).addr() as u64, ..blank_stat(S_IFSOCK | 0o777) })
+    }
+
+    fn bequeath(&self, will: &mut Will) -> Result<Legacy> {
+        let state = match &*self.state.borrow() {
+            State::Fresh => Ok(StateLegacy::Fresh),
+            State::Bound(listener) => {
+                listener.share().map(|it| StateLegacy::Bound(will.session(it)))
+            }
+            State::Listening(listener) => {
+                listener.share().map(|it| StateLegacy::Listening(will.session(it)))
+            }
+            State::Connected(stream) => {
+                stream.share().map(|it| StateLegacy::Connected(will.session(it)))
+            }
+            State::Pair(pair) => Ok(StateLegacy::Pair(pair.bequeath(will)?)),
+        };
+        // A socket that has ended with the service is no reason not to fork.
+        let state = state.or_else(|it| {
+            if it == Error::NetworkDown { Ok(StateLegacy::Fresh) } else { Err(it) }
+        })?;
+        Ok(Legacy::Socket(SocketLegacy(state, self.options.borrow().clone())))
     }
 }
