@@ -25,6 +25,7 @@ mod interactive;
 mod kernels;
 mod machines;
 mod network;
+mod nginx;
 mod refusals;
 mod setup;
 mod shell;
@@ -52,6 +53,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         files::SCENARIOS,
         compartments::SCENARIOS,
         machines::SCENARIOS,
+        nginx::SCENARIOS,
         network::SCENARIOS,
         exhaustion::SCENARIOS,
         shell::SCENARIOS,

@@ -1,0 +1,80 @@
+//! Debian's nginx in the guest, and Debian's clients on the host.
+
+use anyhow::{Result, ensure};
+
+use super::fixtures::{Folder, noise};
+use crate::debian::Debian;
+use crate::driver::{Outcome, Run, Served};
+
+scenarios![a_master_and_its_workers_serve_files_from_m3fs];
+
+const PORT: u16 = 80;
+const START: &str = "nginx -e stderr -c /host/site/nginx.conf";
+const CONFIGURATION: &str = "
+daemon off;
+worker_processes 2;
+pid /tmp/nginx.pid;
+events {}
+http {
+    access_log /tmp/access.log;
+    client_body_temp_path /tmp/body;
+    fastcgi_temp_path /tmp/fastcgi;
+    proxy_temp_path /tmp/proxy;
+    scgi_temp_path /tmp/scgi;
+    uwsgi_temp_path /tmp/uwsgi;
+    server {
+        listen 80;
+        root /host/site;
+        location /sendfile/ { alias /host/site/; sendfile on; tcp_nopush on; }
+        location /proxied/ { proxy_pass http://127.0.0.1:80/; }
+    }
+}";
+const REQUESTS: usize = 200;
+
+fn a_master_and_its_workers_serve_files_from_m3fs() -> Result<()> {
+    let (debian, folder) = (Debian::with(&["nginx", "curl", "apache2-utils"])?, Folder::new()?);
+    let (page, large) = (noise(1, 18_000), noise(2, 1 << 20));
+    for (name, content) in
+        [("page", &*page), ("large", &large), ("nginx.conf", CONFIGURATION.as_bytes())]
+    {
+        folder.file(&format!("site/{name}"), content)?;
+    }
+    let run = Run::shell().option("--add", folder.path().join("site"));
+    let run = debian.environment().into_iter().fold(run, |run, (name, it)| run.env(name, it));
+    let mut system = Served::start(run.options("--linux nginx"), &[PORT])?;
+    system.send_line(&format!("{START} &"))?;
+
+    let address = system.address(PORT);
+    let client = |program: &str, options: &str, path: &str| {
+        let mut command = debian.command(program);
+        let output =
+            command.args(options.split(' ')).arg(format!("http://{address}/{path}")).output()?;
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+        Outcome { status: output.status, stdout: output.stdout, stderr }.exits(0)
+    };
+    let curl = |path| client("curl", "--disable --noproxy * --silent --show-error", path);
+    let requests = || {
+        curl("page")?.prints(&page)?;
+        ["large", "sendfile/large", "proxied/large"]
+            .into_iter()
+            .try_for_each(|path| curl(path)?.gives(&large))?;
+        ensure!(curl("absent")?.text().contains("404 Not Found"));
+        for options in ["-c 50", "-c 50 -k"] {
+            let report = client("ab", &format!("-s 200 -n {REQUESTS} {options}"), "page")?;
+            let words = report.text().split_whitespace().collect::<Vec<_>>().join(" ");
+            let (count, bytes) =
+                (format!("requests: {REQUESTS} Failed requests: 0 "), REQUESTS * page.len());
+            ensure!(
+                words.contains(&count) && words.contains(&format!("HTML transferred: {bytes} ")),
+                "{report}"
+            );
+        }
+        Ok(())
+    };
+    if let Err(error) = requests() {
+        return Err(error.context(system.kill()?.to_string()));
+    }
+
+    system.send_line(&format!("{START} -s quit; wait $!; echo $?; wc -l < /tmp/access.log"))?;
+    system.finish()?.exits(0)?.prints(format!("0\n{}\n", 2 * REQUESTS + 6)).map(drop)
+}
