@@ -21,8 +21,8 @@ use crate::{Error, Result, env};
 /// How many base address registers a PCI function has.
 ///
 /// ```no_run
-/// # use skerry::{device::BARS, prelude::*};
-/// # fn example() -> Result<()> {
+/// # use skerry::{device::*, prelude::*};
+/// # fn example(device: Device) -> Result<()> {
 /// let memory_bars = (0..BARS).filter(|&index| device.bar(index).is_ok()).count();
 /// # Ok(()) }
 /// ```
@@ -203,8 +203,8 @@ impl Device {
     /// The capability list of its configuration space.
     ///
     /// ```no_run
-    /// # use skerry::prelude::*;
-    /// # fn example() -> Result<()> {
+    /// # use skerry::{device::Device, prelude::*};
+    /// # fn example(device: Device) -> Result<()> {
     /// for capability in device.capabilities()? {
     ///     println!("{:#x} at {:#x}", capability.id, capability.offset);
     /// }

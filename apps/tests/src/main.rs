@@ -19,6 +19,7 @@ mod objects;
 mod processes;
 mod protocols;
 mod puppet;
+mod serial;
 
 use skerry::env;
 use skerry::prelude::*;
@@ -70,6 +71,7 @@ fn main() -> Result<ExitCode> {
         ["--heir"] => net::run_heir(),
         ["--echo", port] => net::run_echo(port),
         ["--workshop"] => protocols::run(),
+        ["--serial"] => serial::run(),
         ["--child", ref rest @ ..] => processes::child(rest),
         ["--objects", ref rest @ ..] => objects::child(rest).map(|()| ExitCode::SUCCESS),
         ["--capfs", name] => capfs::race(name),

@@ -17,6 +17,7 @@ macro_rules! scenarios {
 mod add;
 mod compartments;
 mod crashes;
+mod devices;
 mod endings;
 mod exhaustion;
 mod files;
@@ -61,6 +62,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         supervision::SCENARIOS,
         interactive::SCENARIOS,
         crashes::SCENARIOS,
+        devices::SCENARIOS,
         endings::SCENARIOS,
         setup::SCENARIOS,
         refusals::SCENARIOS,
