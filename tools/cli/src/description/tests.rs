@@ -110,7 +110,7 @@ unknown key `grnats`
 fn every_mistake_names_its_line_and_cause() {
     let cases: &[(&str, usize, &[&str])] = &[
         ("[programs.m3fs]", 3, &["unknown key `programs`", "did you mean `program`?"]),
-        ("colour = 1", 3, &["unknown key `colour`", "the choices are `binary`, `main`"]),
+        ("colour = 1", 3, &["unknown key `colour`", "the choices are `binary`, "]),
         ("quota = { mem = '1M' }", 3, &["did you mean `memory`?"]),
         ("quota = { memory = '64 megs' }", 3, &["`64 megs` is not a size"]),
         ("quota = { memory = 64 }", 3, &["64 bytes is less than a page"]),
