@@ -1,24 +1,71 @@
 //! Whether the heap can grow. An allocation that fails would end the service.
+//!
+//! Whatever a client makes the service allocate is asked for here first. Data may fill the heap
+//! only up to a reserve, on which reads, deletes and connections go on.
 
 use alloc::vec::Vec;
 use core::hint::black_box;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// What is kept for reads and deletes.
+/// What data leaves free.
 const RESERVE_BYTES: usize = 4 << 20;
+/// What everything leaves free, for the small allocations that nobody asks for.
+const FLOOR_BYTES: usize = 512 << 10;
 /// How much is granted between two looks at the heap.
 const CREDIT_BYTES: usize = 1 << 20;
+const RESERVE_CREDIT_BYTES: usize = 64 << 10;
 
 static CREDIT: AtomicUsize = AtomicUsize::new(CREDIT_BYTES);
+static RESERVE_CREDIT: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether the heap has `bytes` to spare.
+/// Whether the heap has `bytes` to spare for data.
 #[inline]
 pub fn has_room(bytes: usize) -> bool {
-    let credit = CREDIT.load(Relaxed).checked_sub(bytes).or_else(|| {
-        let mut probe = Vec::<u8>::new();
-        probe.try_reserve_exact(bytes.saturating_add(RESERVE_BYTES + CREDIT_BYTES)).ok()?;
-        black_box(probe);
-        Some(CREDIT_BYTES)
-    });
-    credit.inspect(|&credit| CREDIT.store(credit, Relaxed)).is_some()
+    spend(&CREDIT, bytes) || renew(&CREDIT, CREDIT_BYTES, bytes.saturating_add(RESERVE_BYTES))
+}
+
+/// Whether the heap has `bytes` for work in progress, which may use the reserve.
+#[inline]
+pub fn can_borrow(bytes: usize) -> bool {
+    spend(&RESERVE_CREDIT, bytes)
+        || has_room(bytes)
+        || renew(&RESERVE_CREDIT, RESERVE_CREDIT_BYTES, bytes.saturating_add(FLOOR_BYTES))
+}
+
+/// Makes room for more items in a buffer, if [`can_borrow`] allows it.
+#[inline]
+pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> bool {
+    buffer.capacity() - buffer.len() >= more || grow(buffer, more)
+}
+
+pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Option<Vec<T>> {
+    let mut all = Vec::new();
+    reserve(&mut all, items.len()).then(|| all.extend(items)).map(|()| all)
+}
+
+#[cold]
+fn grow<T>(buffer: &mut Vec<T>, more: usize) -> bool {
+    let len = buffer.len();
+    [len, len / 8].into_iter().map(|wish| wish.max(more)).any(|more| {
+        can_borrow(len.saturating_add(more).saturating_mul(size_of::<T>()))
+            && buffer.try_reserve_exact(more).is_ok()
+    })
+}
+
+#[inline]
+fn spend(credit: &AtomicUsize, bytes: usize) -> bool {
+    let left = credit.load(Relaxed).checked_sub(bytes);
+    left.inspect(|&left| credit.store(left, Relaxed)).is_some()
+}
+
+/// Grants a new credit if the heap has that and `bytes` in one piece.
+#[cold]
+fn renew(credit: &AtomicUsize, granted: usize, bytes: usize) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let has_room = probe.try_reserve_exact(bytes.saturating_add(granted)).is_ok();
+    black_box(probe);
+    if has_room {
+        credit.store(granted, Relaxed);
+    }
+    has_room
 }
