@@ -91,8 +91,8 @@ impl<M: Medium> Machine<M> {
     }
 
     pub(super) fn sweep(&mut self, sweep: &mut Sweep) -> Result<Option<Outcome>> {
-        // A node takes two moves. With that many for each new one, nobody can outgrow a sweep.
-        let (turn, mut owed) = (self.turn(), 2 * (self.made - sweep.made));
+        // A node takes two moves. With that many extra for each new one, nobody outgrows a sweep.
+        let (mut turn, mut owed) = (self.turn(), 2 * (self.made - sweep.made));
         sweep.made = self.made;
         while let Some(&top) = sweep.tops.last() {
             // Another sweep may have been here since the last turn.
@@ -102,11 +102,12 @@ impl<M: Medium> Machine<M> {
                 cursor.filter(|&cursor| self.tree[cursor].state != State::Revoked).unwrap_or(top)
             });
             while let Some(id) = at {
-                if self.is_over(turn) && owed == 0 {
+                if owed > 0 {
+                    (turn, owed) = (self.turn(), owed - 1);
+                } else if self.is_over(turn) {
                     sweep.cursor = Some(self.tree.downgrade(id));
                     return Ok(None);
                 }
-                owed = owed.saturating_sub(1);
                 at = match self.tree[id].first_child {
                     Some(child) => Some(child),
                     None if at != top => self.kill(id),

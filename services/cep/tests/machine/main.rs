@@ -1,0 +1,15 @@
+//! Tests of the server's library, in one binary.
+
+mod call;
+mod fixture;
+mod limits;
+mod memory;
+mod model;
+mod mounting;
+mod power;
+mod properties;
+mod reclaiming;
+mod refusals;
+mod scale;
+mod snapshot;
+mod subject;
