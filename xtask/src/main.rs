@@ -1,6 +1,7 @@
 //! Repository tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod cep;
 #[allow(dead_code)]
 mod debian;
 mod dist;

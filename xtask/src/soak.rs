@@ -5,16 +5,19 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::nvm;
+use crate::{cep, nvm};
 
 #[derive(clap::Subcommand)]
 pub enum Soak {
     /// Kill QEMU under write load many times, and check that /data loses nothing acknowledged
     Files(nvm::kill::Options),
+    /// Derive and revoke a million CEP capabilities, and check that the cost is linear
+    Cep(cep::Options),
 }
 
 pub fn run(soak: &Soak) -> Result<ExitCode> {
     match soak {
         Soak::Files(options) => nvm::kill::run(options),
+        Soak::Cep(options) => cep::run(options),
     }
 }

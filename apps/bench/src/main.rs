@@ -7,6 +7,7 @@
 extern crate alloc;
 
 mod capabilities;
+mod cep;
 mod files;
 mod ipc;
 mod objects;
@@ -29,6 +30,17 @@ const BENCHMARKS: &[Benchmark] = &[
     ("revoke_local", || capabilities::revoke(Local, 1)),
     ("revoke_spanning", || capabilities::revoke(Spanning, 1)),
     ("revoke_100", || capabilities::revoke(Local, 100)),
+    ("cep_load_64", cep::load),
+    ("cep_load_64_cold", cep::load_cold),
+    ("cep_window_64", cep::window),
+    ("cep_store_64", cep::store),
+    ("cep_load_1m", cep::load_large),
+    ("cep_store_1m", cep::store_large),
+    ("cep_load_cap", cep::load_cap),
+    ("cep_store_cap", cep::store_cap),
+    ("cep_derive", cep::derive),
+    ("cep_revoke", || cep::revoke(false)),
+    ("cep_revoke_window", || cep::revoke(true)),
     ("cep_invoke", objects::invoke),
     ("cep_reset", objects::reset),
     ("fs_stat", files::stat),

@@ -9,6 +9,7 @@ extern crate alloc;
 
 mod capabilities;
 mod capfs;
+mod cep;
 #[cfg(guest)]
 mod fabric;
 mod files;
@@ -39,6 +40,8 @@ use tests;
 const SUITES: &[&[Test]] = &[
     capabilities::TESTS,
     capfs::TESTS,
+    cep::memory::TESTS,
+    cep::sharing::TESTS,
     #[cfg(guest)]
     fabric::TESTS,
     files::contents::TESTS,
@@ -74,6 +77,7 @@ fn main() -> Result<ExitCode> {
         ["--serial"] => serial::run(),
         ["--child", ref rest @ ..] => processes::child(rest),
         ["--objects", ref rest @ ..] => objects::child(rest).map(|()| ExitCode::SUCCESS),
+        ["--cep", ref rest @ ..] => cep::child(rest).map(|()| ExitCode::SUCCESS),
         ["--capfs", name] => capfs::race(name),
         ["--crash", how] => puppet::crash(how).map(|()| ExitCode::FAILURE),
         ["--only", name] => tests.find(|test| test.0 == name).ok_or(Error::NotFound)?.1()

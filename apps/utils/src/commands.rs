@@ -6,7 +6,7 @@ use skerry_shell::manual::{Flag, Manual, Order, Refusal};
 use skerry_shell::state::Status;
 
 use crate::invocation::Invocation;
-use crate::{capfs, demo, files, gzip, help, inspect, kv, pcapdump, service, system, text};
+use crate::{capfs, cep, demo, files, gzip, help, inspect, kv, pcapdump, service, system, text};
 
 /// An error ends the command. One that concerns a single operand goes to [`Invocation::report`].
 type Run = fn(&mut Invocation) -> Result<()>;
@@ -32,6 +32,9 @@ pub const SKERRY: &[Utility] = &[
     utility(inspect::ps, "ps", "List the VPEs, and whom they wait on", &[]),
     utility(inspect::kernels, "kernels", "Show each kernel's PEs, memory, capabilities and messages", &[]),
     utility(service::run, "service [ACTION] [NAME]", "List the system's programs, or start, stop, restart or kill one", &[]),
+    utility(cep::run, "cep [ACTION] [NAME]", "Show a CEP server's region and clients; or tree, roots, remove", &[
+        Flag::new("s", "service NAME", "the server and realm; `cep` by default"),
+    ]),
     Utility {
         manual: Manual::new("capfs [VERB...]", "Use the capability file system; alone, list the verbs").order(Order::First),
         run: capfs::run,

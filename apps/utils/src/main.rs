@@ -5,9 +5,11 @@
 extern crate alloc;
 
 mod capfs;
+mod cep;
 mod commands;
 mod demo;
 mod files;
+mod forest;
 mod gzip;
 mod help;
 mod inspect;

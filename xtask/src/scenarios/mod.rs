@@ -15,6 +15,7 @@ macro_rules! scenarios {
 }
 
 mod add;
+mod cep;
 mod compartments;
 mod crashes;
 mod devices;
@@ -52,6 +53,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         state::SCENARIOS,
         add::SCENARIOS,
         files::SCENARIOS,
+        cep::SCENARIOS,
         compartments::SCENARIOS,
         machines::SCENARIOS,
         nginx::SCENARIOS,
