@@ -20,6 +20,16 @@ use crate::{context, sys, wait};
 pub struct Instant(pub(crate) Time);
 
 impl Instant {
+    /// When the clock started. As a deadline, it makes a wait only look at what has arrived.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, server, time::Instant};
+    /// # fn example() -> Result<()> {
+    /// server::wait(&[], Some(Instant::BOOT))?;
+    /// # Ok(()) }
+    /// ```
+    pub const BOOT: Self = Self(Time::ZERO);
+
     /// This moment.
     ///
     /// ```no_run

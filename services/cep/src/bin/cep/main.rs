@@ -23,7 +23,7 @@ use core::cell::OnceCell;
 
 use skerry::prelude::*;
 use skerry::time::{Duration, Instant};
-use skerry::{env, nvm, server};
+use skerry::{env, nvm, rpc, server};
 use skerry_cep::Machine;
 
 use crate::options::Options;
@@ -45,12 +45,15 @@ fn main() -> Result<()> {
     for name in names {
         let (mounted, limit, realm) = (mounted.clone(), options.limit(&name), name.clone());
         server::listen(&name, move |_| {
-            let service = mounted.get().ok_or(Error::Busy)?.clone()?;
-            let client = service.with(|machine| {
-                let realm = machine.realm(&realm, limit)?;
-                machine.connect(realm)
-            })?;
-            Session::open(service, client)
+            let opened = mounted.get().ok_or(Error::Busy)?.clone().and_then(|service| {
+                let client = service.with(|machine| {
+                    let realm = machine.realm(&realm, limit)?;
+                    machine.connect(realm)
+                })?;
+                Session::open(service, client)
+            });
+            // A refusal has no room for a long cause, so the client's first call brings it.
+            opened.or_else(|cause| rpc::serve(cause, |cause, _| Err(cause.clone())))
         })?;
     }
     // A region that cannot be mounted does not stop the system: each client is told why instead.
@@ -76,8 +79,10 @@ fn mount(name: String, region: Region) -> Result<Rc<Service>> {
 /// Lets clients and jobs take turns.
 fn serve(service: &Service) -> Result<()> {
     loop {
-        let share = if service.take_was_called() { CLIENTS_SHARE } else { Duration::ZERO };
-        let deadline = service.step().then(|| Instant::now() + share);
+        let (is_wanted, is_busy) = (service.take_was_called(), service.step());
+        let end_of_share =
+            || if is_wanted { Instant::now() + CLIENTS_SHARE } else { Instant::BOOT };
+        let deadline = is_busy.then(end_of_share);
         server::wait(&[], deadline)?;
         service.expire();
     }

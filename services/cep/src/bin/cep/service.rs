@@ -38,10 +38,11 @@ impl Service {
         let machine = &mut *self.machine.borrow_mut();
         let was_busy = machine.is_busy();
         let result = operation(machine);
-        if machine.is_busy() && !was_busy {
-            server::wake_at(Instant::now());
+        if was_busy {
+            self.was_called.set(true);
+        } else if machine.is_busy() {
+            server::wake_at(Instant::BOOT);
         }
-        self.was_called.set(true);
         result
     }
 
@@ -70,7 +71,7 @@ impl Service {
         self.machine.borrow().is_busy()
     }
 
-    /// Whether a client has called since this was last asked.
+    /// Whether a client has called during a job, since this was last asked.
     pub fn take_was_called(&self) -> bool {
         self.was_called.take()
     }
