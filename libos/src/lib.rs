@@ -24,7 +24,6 @@ extern crate self as skerry;
 pub mod cap;
 #[allow(missing_docs)]
 pub mod capfs;
-#[allow(missing_docs)]
 pub mod cep;
 mod context;
 pub mod device;

@@ -11,6 +11,16 @@ use crate::{Error, Result};
 ///
 /// Dropping it is the paper's `CInvalidate`: that frees its place in the table and closes its
 /// window, but revokes nothing else. Its children become its parent's.
+///
+/// ```no_run
+/// # use skerry::{cep::*, prelude::*};
+/// # fn example(cep: &Cep) -> Result<()> {
+/// let memory = cep.allocate(64)?;
+/// memory.store(8, b"text")?;
+/// let mut text = [0; 4];
+/// memory.load(8, &mut text)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Handle {
     cep: Cep,
@@ -100,6 +110,19 @@ impl Handle {
     }
 
     /// Stores `new` if the little-endian number at `offset` is `old`. Returns the number it found.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(memory: &Handle) -> Result<()> {
+    /// let mut count = 0;
+    /// loop {
+    ///     match memory.compare_and_swap(0, count, count + 1)? {
+    ///         found if found == count => break,
+    ///         found => count = found,
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn compare_and_swap(&self, offset: u64, old: u64, new: u64) -> Result<u64> {
         self.cep.server().compare_and_swap(self.id, offset, old, new)
     }
@@ -111,6 +134,14 @@ impl Handle {
     }
 
     /// Durably puts a child of `stored` in the slot at `offset`: `CStoreC`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(memory: &Handle, other: &Handle) -> Result<()> {
+    /// memory.store_cap(16, other)?;
+    /// assert_eq!(memory.load_cap(16)?.metadata()?, other.metadata()?);
+    /// # Ok(()) }
+    /// ```
     pub fn store_cap(&self, offset: u64, stored: &Self) -> Result<()> {
         self.cep.server().store_cap(self.id, offset, self.cep.own(stored)?)
     }
@@ -121,6 +152,14 @@ impl Handle {
     }
 
     /// A child for `range`, with `permissions`: `CDerive`. It fails if either exceeds this one's.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(memory: &Handle) -> Result<()> {
+    /// let header = memory.derive(0..16, Permissions::READ)?;
+    /// assert_eq!(header.store(0, &[1]), Err(Fault::Lacks(Permissions::STORE).into()));
+    /// # Ok(()) }
+    /// ```
     pub fn derive(&self, range: Range<u64>, permissions: Permissions) -> Result<Self> {
         self.cep.server().derive(self.id, Part { range, permissions }).map(|id| self.cep.adopt(id))
     }
@@ -139,6 +178,15 @@ impl Handle {
     /// [`derive`](Self::derive) and [`transfer`](Self::transfer) in one call. Returns the derived
     /// handle, which revokes the receiver's. The receiver's is local unless `permissions` has
     /// `GLOBAL`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(memory: &Handle, receiver: ClientId) -> Result<()> {
+    /// let (kept, given) = memory.grant(0..100, Permissions::LOAD, receiver)?;
+    /// // Tell the receiver `given`. Later:
+    /// kept.revoke()?;
+    /// # Ok(()) }
+    /// ```
     pub fn grant(
         &self,
         range: Range<u64>,
@@ -152,6 +200,15 @@ impl Handle {
 
     /// Revokes it and all that descends from it: `CRevoke`. When this returns, no such handle,
     /// stored capability or window works, nor will after a crash.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(memory: &Handle) -> Result<()> {
+    /// let child = memory.copy()?;
+    /// memory.revoke()?;
+    /// assert_eq!(child.metadata(), Err(Error::REVOKED));
+    /// # Ok(()) }
+    /// ```
     pub fn revoke(&self) -> Result<()> {
         self.cep.server().revoke(self.id)
     }
@@ -170,6 +227,16 @@ impl Handle {
 
     /// A child that can be copied, stored and revoked, but not used or narrowed: `CSeal`. `key`
     /// stems from [`Cep::new_type`], and needs `SEAL`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: &Cep, memory: &Handle) -> Result<()> {
+    /// let key = cep.new_type()?;
+    /// let sealed = memory.seal(&key)?;
+    /// assert_eq!(sealed.store(0, &[1]), Err(Fault::Sealed.into()));
+    /// sealed.unseal(&key)?.store(0, &[1])?;
+    /// # Ok(()) }
+    /// ```
     pub fn seal(&self, key: &Self) -> Result<Self> {
         self.cep.server().seal(self.id, self.cep.own(key)?).map(|id| self.cep.adopt(id))
     }
@@ -201,6 +268,14 @@ impl Handle {
 
 /// A read-only kernel capability to a [`Handle`]'s memory, so that a read is one DTU command. It
 /// cannot be passed on, and works until the handle is revoked or dropped.
+///
+/// ```no_run
+/// # use skerry::{cep::*, prelude::*};
+/// # fn example(memory: &Handle) -> Result<()> {
+/// let (window, mut line) = (memory.window()?, [0; 64]);
+/// window.read(0, &mut line)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Window(MemCap);
 

@@ -16,8 +16,11 @@ use crate::{Error, Result, env, system};
 /// A server's region of the NVM.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RegionInfo {
+    /// Its name in the system description.
     pub name: String,
+    /// Its size.
     pub bytes: u64,
+    /// What no allocation or record takes.
     pub free_bytes: u64,
     /// The size of the derivation tree.
     pub nodes: u32,
@@ -25,30 +28,37 @@ pub struct RegionInfo {
     pub records: u32,
     /// Whether damage has left it read-only.
     pub frozen: bool,
+    /// The name and usage of each realm.
     pub realms: Vec<(String, Usage)>,
 }
 
 /// One session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClientInfo {
+    /// Its identity.
     pub id: ClientId,
     /// What it calls itself.
     pub name: String,
     /// A position in [`RegionInfo::realms`].
     pub realm: u8,
+    /// How many handles it holds, revoked ones included.
     pub handles: u32,
+    /// How many of them have a window.
     pub windows: u32,
 }
 
 /// One node of the derivation tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeInfo {
+    /// Its number, which another gets once it has gone.
     pub id: u32,
     /// `None` for a child of the region's root, and for a revoked capability that is still stored.
     pub parent: Option<u32>,
     /// `None` once it is revoked.
     pub metadata: Option<Metadata>,
+    /// Where it is.
     pub holder: Holder,
+    /// Whether it has a record in the NVM.
     pub durable: bool,
 }
 
@@ -56,13 +66,26 @@ pub struct NodeInfo {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Holder {
     /// It is the first capability to an allocation or a type, which the server keeps.
-    Origin { realm: u8 },
+    Origin {
+        /// Who pays for it.
+        realm: u8,
+    },
     /// In a client's table.
-    Client { id: ClientId, window: bool },
+    Client {
+        /// Which client's.
+        id: ClientId,
+        /// Whether the handle has a window.
+        window: bool,
+    },
     /// In the slot at this address.
     Slot(u64),
     /// Under a name.
-    Root { realm: u8, name: String },
+    Root {
+        /// Whose name it is.
+        realm: u8,
+        /// The name.
+        name: String,
+    },
     /// It was dropped or overwritten, and its children count as its parent's.
     Nobody,
 }
@@ -76,9 +99,19 @@ pub struct Page<T> {
 }
 
 /// The right to list what one server holds, in all its realms.
+///
+/// ```no_run
+/// # use skerry::{cep::*, prelude::*};
+/// # fn example(cep: &Cep) -> Result<()> {
+/// for client in inspect::Inspector::new(cep)?.clients()? {
+///     println!("{} holds {} handles", client.name, client.handles);
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Inspector<'a> {
     cep: &'a Cep,
+    /// The region, as it was when the inspector was made.
     pub region: RegionInfo,
 }
 

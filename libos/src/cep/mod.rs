@@ -55,6 +55,14 @@ pub const MAX_NAME_BYTES: usize = 56;
 
 /// A session with a CEP server: one client, with a table of handles. Clones share it, and it ends
 /// when they and all its [`Handle`]s have been dropped.
+///
+/// ```no_run
+/// # use skerry::{cep::*, prelude::*};
+/// # fn example() -> Result<()> {
+/// let cep = Cep::connect("cep")?;
+/// cep.root_or_allocate("notes", 4096)?.store(0, b"hello")?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Cep(Rc<Connection>);
 
@@ -104,12 +112,28 @@ impl Cep {
 
     /// Zeroed memory, with every permission but `STORE_LOCAL`, `SEAL` and `UNSEAL`. It starts on a
     /// page of 4 KiB if it is at least that long, and otherwise on a multiple of 64 bytes.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: &Cep) -> Result<()> {
+    /// let memory = cep.allocate(1 << 20)?;
+    /// cep.create_root("table", &memory)?;
+    /// # Ok(()) }
+    /// ```
     pub fn allocate(&self, bytes: u64) -> Result<Handle> {
         self.server().allocate(bytes, Scope::Global).map(|id| self.adopt(id))
     }
 
     /// Memory that can hold local capabilities, and is local itself: it has `STORE_LOCAL` in place
     /// of `GLOBAL`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: &Cep, memory: &Handle) -> Result<()> {
+    /// let scratch = cep.allocate_local(64)?;
+    /// scratch.store_cap(0, &memory.derive(0..8, Permissions::LOAD)?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn allocate_local(&self, bytes: u64) -> Result<Handle> {
         self.server().allocate(bytes, Scope::Local).map(|id| self.adopt(id))
     }
@@ -153,6 +177,14 @@ impl Cep {
 
     /// Revokes all that stems from the root `name`, and keeps the root. A service that restarts
     /// does this to take back what its last run gave out.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: &Cep) -> Result<()> {
+    /// cep.take_back_root("log")?;
+    /// let log = cep.root("log")?;
+    /// # Ok(()) }
+    /// ```
     pub fn take_back_root(&self, name: &str) -> Result<()> {
         self.server().take_back_root(checked(name)?)
     }
@@ -171,6 +203,15 @@ impl Cep {
 
     /// Consents to [transfers](Handle::transfer) from `sender`, which may then have `limit` handles
     /// in this client's table at once. A limit of 0 withdraws the consent.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: &Cep, id: HandleId, sender: ClientId) -> Result<()> {
+    /// cep.accept(sender, 100)?;
+    /// // The sender transfers a handle, and says which number it got.
+    /// let received = cep.adopt(id);
+    /// # Ok(()) }
+    /// ```
     pub fn accept(&self, sender: impl Into<Party>, limit: u32) -> Result<()> {
         self.server().accept(sender.into(), limit)
     }
@@ -182,8 +223,8 @@ impl Cep {
         Handle::new(self.clone(), id)
     }
 
-    /// Revokes and then drops each handle, with a message for every few hundred. It goes on after
-    /// an error, and returns the first.
+    /// Revokes and then drops each handle, with a message for every few hundred. A message with a
+    /// handle that is not valid does nothing. The others are still sent.
     pub fn revoke_all(&self, handles: impl IntoIterator<Item = Handle>) -> Result<()> {
         let (mut ids, mut result) = (Vec::new(), Ok(()));
         for handle in handles {
@@ -208,6 +249,18 @@ impl Cep {
 
     /// A new client for a child process, in which each [`HandleId`] of this one names a child of
     /// the same capability.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: &Cep, memory: &Handle) -> Result<()> {
+    /// skerry::process::Command::new("child")
+    ///     .bequeath("table", cep.clone_table()?)
+    ///     .arg(memory.id().0.to_string())
+    ///     .spawn()?;
+    /// // In the child:
+    /// let table = Cep::from(skerry::env::granted::<skerry::cap::Session>("table")?);
+    /// # Ok(()) }
+    /// ```
     pub fn clone_table(&self) -> Result<Session> {
         self.server().clone_table()
     }

@@ -91,6 +91,17 @@ impl<T: Plain> CapPtr<T> {
     }
 
     /// Stores one field.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # use zerocopy::{FromBytes, Immutable, IntoBytes};
+    /// # #[derive(FromBytes, IntoBytes, Immutable)] #[repr(C)]
+    /// # struct Node { next: Link<Node>, value: u64 }
+    /// # fn example(node: &CapPtr<Node>) -> Result<()> {
+    /// let value = node.get(|it| &it.value)?;
+    /// node.set(|it| &it.value, &(value + 1))?;
+    /// # Ok(()) }
+    /// ```
     pub fn set<F: Plain>(&self, field: fn(&T) -> &F, value: &F) -> Result<()> {
         self.handle.store(offset_of(field)?, value.as_bytes())
     }

@@ -82,6 +82,7 @@ pub struct ClientId(pub u64);
 /// The other end of a transfer. A [`ClientId`] converts to one with topic 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Party {
+    /// The sender, to a receiver. The receiver, to a sender.
     pub client: ClientId,
     /// The sender and the receiver must name the same one. A service gives each of its sessions
     /// another, so that no client can have handles sent to a different one.
@@ -109,7 +110,9 @@ impl fmt::Display for ObjectType {
 pub struct Metadata {
     /// Its first byte in the server's region. For the right to a type, that type's number.
     pub base: u64,
+    /// How many bytes it covers.
     pub len: u64,
+    /// What it allows on them.
     pub permissions: Permissions,
     /// The type that it is sealed with, if it is.
     pub sealed: Option<ObjectType>,
