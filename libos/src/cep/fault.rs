@@ -48,6 +48,7 @@ faults! {
     TableFull => "the handle table is full",
     NvmFull => "the CEP server's NVM is full",
     RealmFull => "the realm has used up its share of the CEP server's NVM",
+    TooManyStored => "the realm has stored too many capabilities",
     ServerFull => "the CEP server is out of memory",
     Confined => "a compartment can only use the handles that it was given",
     TooManyClients => "the realm has too many clients",

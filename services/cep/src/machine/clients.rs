@@ -11,7 +11,7 @@ use skerry::cep::{ClientId, Fault, HandleId, MAX_HANDLES, MAX_NAME_BYTES, Metada
 
 use super::Machine;
 use super::jobs::{Job, Outcome, Progress};
-use crate::format::{MAX_REALMS, RealmId};
+use crate::format::{MAX_REALMS, RECORD_BYTES, RealmId};
 use crate::medium::Medium;
 use crate::table::{ConsentId, Held, Position, Seat, Table};
 use crate::tree::{Holder, NodeId};
@@ -21,6 +21,8 @@ const SEATS: u64 = 1 << 16;
 const MAX_REALM_CLIENTS: u32 = (SEATS / MAX_REALMS as u64) as u32;
 /// One client with a full table leaves room for the others.
 const MAX_REALM_HANDLES: u32 = MAX_HANDLES + MAX_HANDLES / 4;
+/// A mount needs DRAM for every record, and one realm must not be able to make it fail.
+const MAX_REALM_RECORDS: usize = 1 << 19;
 const MAX_CONSENTS: usize = 1024;
 
 #[derive(Default)]
@@ -31,6 +33,7 @@ pub struct Realm {
     pub handles: u32,
     pub windows: u32,
     clients: u32,
+    records: usize,
 }
 
 /// A client's agreement to hold handles from one sender.
@@ -140,6 +143,22 @@ impl Realm {
     /// How many more bytes its limit allows.
     pub fn allowance(&self) -> u64 {
         self.limit_bytes.map_or(u64::MAX, |limit| limit.saturating_sub(self.used_bytes))
+    }
+
+    pub fn afford_records(&self, count: usize) -> Result<()> {
+        if count > 0 && self.records + count > MAX_REALM_RECORDS {
+            return Err(Fault::TooManyStored.into());
+        }
+        let fits = count as u64 * RECORD_BYTES <= self.allowance();
+        if fits { Ok(()) } else { Err(Fault::RealmFull.into()) }
+    }
+
+    pub fn charge_record(&mut self) {
+        (self.records, self.used_bytes) = (self.records + 1, self.used_bytes + RECORD_BYTES);
+    }
+
+    pub fn refund_record(&mut self) {
+        (self.records, self.used_bytes) = (self.records - 1, self.used_bytes - RECORD_BYTES);
     }
 }
 

@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 
 use super::Machine;
 use crate::Result;
-use crate::format::{RECORD_BYTES, RealmId, kind};
+use crate::format::{RealmId, kind};
 use crate::medium::{Address, Extent, Medium};
 use crate::rules::Rules;
 use crate::tree::{Holder, NodeId, Place};
@@ -191,10 +191,8 @@ impl<M: Medium> Machine<M> {
         }
         let records = ancestors.len() + stored + extra;
         self.tree.reserve(stored)?;
-        let room = match self.realms[realm].allowance() {
-            allowance if allowance < records as u64 * RECORD_BYTES => Err(Fault::RealmFull.into()),
-            _ => self.store.reserve_records(records),
-        };
+        let room = self.realms[realm].afford_records(records);
+        let room = room.and_then(|()| self.store.reserve_records(records));
         // This call fails, but garbage should not make the next fail too.
         room.inspect_err(|_| self.collect()).map(|()| ancestors)
     }

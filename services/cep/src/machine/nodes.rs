@@ -7,7 +7,7 @@ use skerry::cep::Metadata;
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::Machine;
-use crate::format::{RECORD_BYTES, RealmId, Record, RecordId, kind};
+use crate::format::{RealmId, Record, RecordId, kind};
 use crate::medium::Medium;
 use crate::slab::Weak;
 use crate::tree::{Holder, Node, NodeId, Place, State};
@@ -34,7 +34,7 @@ impl<M: Medium> Machine<M> {
         let own = node.allocation.filter(|_| node.holder == Holder::Server);
         let realm = own.map_or(realm, |allocation| self.allocations[allocation].realm);
         node.record = Some((record, realm));
-        self.realms[realm].used_bytes += RECORD_BYTES;
+        self.realms[realm].charge_record();
         record
     }
 
@@ -75,7 +75,7 @@ impl<M: Medium> Machine<M> {
     pub(super) fn remove(&mut self, id: NodeId) -> Option<NodeId> {
         if let Some((record, realm)) = self.tree[id].record {
             self.store.erase_record(record);
-            self.realms[realm].used_bytes -= RECORD_BYTES;
+            self.realms[realm].refund_record();
         }
         let parent = self.tree.detach(id);
         self.tree.remove(id);

@@ -16,7 +16,7 @@ use super::Machine;
 use super::allocate::footprint;
 use super::clients::{Clients, Realm};
 use super::jobs::Job;
-use crate::format::{Name, RECORD_BYTES, RealmId, Record, RecordId, kind};
+use crate::format::{Name, RealmId, Record, RecordId, kind};
 use crate::medium::{Address, Extent, LINE_BYTES, Medium};
 use crate::rules::Rules;
 use crate::slab::Slab;
@@ -84,7 +84,7 @@ impl<M: Medium> Machine<M> {
     fn restore_name(&mut self, id: RecordId, name: Name) -> Option<()> {
         let (realm, text) = (self.known_realm(name.realm)?, name.text()?);
         self.roots.add(id, realm, text)?;
-        self.realms[realm].used_bytes += RECORD_BYTES;
+        self.realms[realm].charge_record();
         Some(())
     }
 
@@ -112,7 +112,7 @@ impl<M: Medium> Machine<M> {
             }
         };
         (self.tree[node].state, self.tree[node].record) = (state, Some((id, realm)));
-        self.realms[realm].used_bytes += RECORD_BYTES;
+        self.realms[realm].charge_record();
         if let Holder::Stored(place) = holder {
             self.fill(place, Some(node));
         }

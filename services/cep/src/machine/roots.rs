@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 use super::commit::Plan;
 use super::{Machine, Progress};
 use crate::Result;
-use crate::format::{Name, RECORD_BYTES, RealmId, RecordId};
+use crate::format::{Name, RealmId, RecordId};
 use crate::medium::Medium;
 use crate::rules::Rules;
 use crate::tree::{NodeId, Place, State};
@@ -85,7 +85,7 @@ impl<M: Medium> Machine<M> {
             (None, _) => {
                 self.prepare(realm, [source].into_iter(), 1)?;
                 let record = self.store.take_record();
-                self.realms[realm].used_bytes += RECORD_BYTES;
+                self.realms[realm].charge_record();
                 self.store.write_record(record, Name::new(realm, name).as_bytes());
                 self.roots.add(record, realm, name);
                 record
@@ -112,7 +112,7 @@ impl<M: Medium> Machine<M> {
             && let Some(Root { realm, name, .. }) = self.roots.by_record.remove(&record)
         {
             self.roots.by_name.remove(&(realm, name));
-            self.realms[realm].used_bytes -= RECORD_BYTES;
+            self.realms[realm].refund_record();
             self.store.erase_record(record);
         }
     }

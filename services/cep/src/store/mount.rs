@@ -90,9 +90,10 @@ impl<M: Medium> Store<M> {
             }
             chunks.push((number, start));
         }
+        contents.records.try_reserve_exact(chunks.len() * CHUNK_RECORDS).map_err(full)?;
         store.replay()?;
         for (number, start) in chunks {
-            store.read_chunk(number, start, &mut contents.records)?;
+            store.read_chunk(number, start, &mut contents.records);
         }
         Ok((store, contents))
     }
@@ -104,12 +105,7 @@ impl<M: Medium> Store<M> {
         names.map(|name| name.text().map(String::from).ok_or(MountError::Foreign)).collect()
     }
 
-    fn read_chunk(
-        &mut self,
-        number: usize,
-        start: Address,
-        found: &mut Vec<(RecordId, Record)>,
-    ) -> Result<()> {
+    fn read_chunk(&mut self, number: usize, start: Address, found: &mut Vec<(RecordId, Record)>) {
         let mut records = vec![Record::new_zeroed(); CHUNK_RECORDS];
         if self.medium.read(start, records.as_mut_bytes()).is_err() {
             for (position, record) in (0..).zip(&mut records) {
@@ -125,11 +121,9 @@ impl<M: Medium> Store<M> {
             if record.kind != kind::FREE {
                 let id = RecordId::new(number, position);
                 self.records.mark(id, true);
-                found.try_reserve(1).map_err(full)?;
                 found.push((id, record));
             }
         }
-        Ok(())
     }
 }
 

@@ -42,6 +42,24 @@ fn a_store_makes_a_bounded_number_of_ancestors_durable() {
 }
 
 #[test]
+fn a_realm_stores_no_more_than_a_mount_can_load() {
+    const RECORDS: u64 = 1 << 19;
+    let mut rig = Rig::new(48 << 20);
+    let handle = rig.rooted("table", 16 * RECORDS as usize);
+    // The other records are the allocation, a handle, a root and its name.
+    (0..RECORDS - 4).for_each(|slot| rig.store_cap(handle, 16 * slot, handle).unwrap());
+    let last = 16 * (RECORDS - 1);
+    rig.refuses(Fault::TooManyStored, |rig| rig.store_cap(handle, last, handle));
+    rig.store(handle, 0, &[1]).unwrap();
+    rig.store_cap(handle, last, handle).unwrap();
+
+    let mut rig = rig.reboot();
+    let table = rig.root("table").unwrap();
+    assert!(rig.load_cap(table, last).is_ok());
+    assert_eq!(rig.store_cap(table, 0, table), fault(Fault::TooManyStored));
+}
+
+#[test]
 fn windows_consents_clients_and_realms_are_limited() {
     let mut rig = Rig::new(4096);
     let memory = rig.allocate(64);
