@@ -46,8 +46,13 @@ fn cut_everywhere(image: &mut [u8], stores: &Stores, check: &mut impl FnMut(Snap
 #[test]
 fn every_call_is_atomic_and_durable() {
     let (cuts, changes, revocations) = (Cell::new(0), Cell::new(0), Cell::new(0));
-    for_histories(30, 200, |seeds| {
+    for_histories(50, 200, |seeds| {
         let mut subject = Subject::new();
+        // Only what a root leads to is durable.
+        for (handle, (name, len)) in [("a", 200), ("b", 4200)].into_iter().enumerate() {
+            assert!(subject.call(0, &Call::Allocate { len, is_local: false }));
+            assert!(subject.call(0, &Call::SetRoot { name, handle, may_replace: false }));
+        }
         subject.memory.take_stores();
         let mut image = subject.memory.bytes();
         for &seed in seeds {
@@ -81,7 +86,7 @@ fn every_call_is_atomic_and_durable() {
         }
     });
     println!("{} cuts, {} changes, {} revocations", cuts.get(), changes.get(), revocations.get());
-    assert!(changes.get() > 50 && revocations.get() > 0);
+    assert!(changes.get() > 200 && revocations.get() > 10);
 }
 
 /// Of a revoke that takes many turns, the first store decides.
