@@ -85,7 +85,8 @@ long_mode:
     lock xadd %edi, started_cpus(%rip)
     cmp ${max_cpus}, %edi
     jae 2f
-    lea 1(%rdi), %eax
+    mov ${max_cpus}, %eax               // the homes are in reverse order
+    sub %edi, %eax
     imul ${stack_bytes}, %eax, %eax
     lea ({homes} - {stack_end_from_top})(%rax), %rsp
     mov %ebx, %esi                      // the PVH start info, on the first vCPU

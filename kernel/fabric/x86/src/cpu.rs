@@ -81,6 +81,9 @@ const _: () = assert!(size_of::<Home>() == STACK_BYTES);
 pub const STACK_END_FROM_TOP: usize = STACK_BYTES - offset_of!(Home, cpu);
 
 /// One `T` for each vCPU, which initialises and uses it alone.
+///
+/// The first vCPU's comes last. So while that boots the machine, its stack can grow through the
+/// homes of all others, as the NVM's recovery needs when it is built with little optimisation.
 pub struct PerCpu<T>([UnsafeCell<MaybeUninit<T>>; MAX_CPUS]);
 
 // SAFETY: no vCPU touches another's entry.
@@ -92,7 +95,7 @@ impl<T> PerCpu<T> {
     }
 
     fn of(&self, id: CpuId) -> *mut T {
-        self.0[id.index()].get().cast()
+        self.0[MAX_CPUS - 1 - id.index()].get().cast()
     }
 }
 
