@@ -28,8 +28,14 @@ const fn utility(
 #[rustfmt::skip]
 pub const SKERRY: &[Utility] = &[
     utility(demo::run, "demo", "Pass a capability through every group, then revoke it", &[]),
-    utility(inspect::caps, "caps [PROGRAM]", "Draw the capability tree, or the part that a program holds", &[]),
+    utility(inspect::caps, "caps [PROGRAM]", "Draw the capability tree, or the part that a program holds", &[
+        Flag::new("d", "dot", "as a graph for Graphviz"),
+    ]),
     utility(inspect::ps, "ps", "List the VPEs, and whom they wait on", &[]),
+    utility(inspect::top, "top", "Show each PE's load; on a terminal, until q is pressed", &[
+        Flag::new("d", "delay SECONDS", "measure for so long each time, and not for a second"),
+        Flag::new("n", "count COUNT", "print so many listings, and end"),
+    ]),
     utility(inspect::kernels, "kernels", "Show each kernel's PEs, memory, capabilities and messages", &[]),
     utility(service::run, "service [ACTION] [NAME]", "List the system's programs, or start, stop, restart or kill one", &[]),
     utility(cep::run, "cep [ACTION] [NAME]", "Show a CEP server's region and clients; or tree, roots, remove", &[

@@ -20,7 +20,7 @@ pub fn sleep(invocation: &mut Invocation) -> Result<()> {
 }
 
 /// A time too long to count, such as `infinity`, is the longest there is.
-fn duration(text: &str) -> Option<Duration> {
+pub fn duration(text: &str) -> Option<Duration> {
     let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86_400.0)];
     let with_unit =
         units.iter().find_map(|&(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)));

@@ -24,6 +24,11 @@ impl Census {
         Self { topology, vpes: vpes.into_iter().map(|vpe| (vpe.id.pe(), vpe)).collect() }
     }
 
+    /// By PE.
+    pub fn vpes(&self) -> impl Iterator<Item = &VpeInfo> {
+        self.vpes.values()
+    }
+
     /// The VPEs that have `program` as their name or their id.
     pub fn find(&self, program: &str) -> Vec<VpeId> {
         let meant =
@@ -56,6 +61,17 @@ impl Census {
         }
     }
 
+    pub fn state(&self, vpe: &VpeInfo) -> String {
+        match vpe.activity {
+            Activity::Loading => "loading".into(),
+            Activity::Running => "running".into(),
+            Activity::Sleeping => "sleeping".into(),
+            Activity::Receiving => "waits for messages".into(),
+            Activity::WaitingOn(peer) => format!("waits on {}", self.occupant(peer)),
+            Activity::Exiting => "exiting".into(),
+        }
+    }
+
     pub fn vpe_table(&self) -> impl Display {
         let mut table = Table::with_headings([
             ("ID", Right),
@@ -67,14 +83,6 @@ impl Census {
             ("STATE", Left),
         ]);
         for (pe, vpe) in &self.vpes {
-            let state = match vpe.activity {
-                Activity::Loading => "loading".into(),
-                Activity::Running => "running".into(),
-                Activity::Sleeping => "sleeping".into(),
-                Activity::Receiving => "waits for messages".into(),
-                Activity::WaitingOn(peer) => format!("waits on {}", self.occupant(peer)),
-                Activity::Exiting => "exiting".into(),
-            };
             let memory = Size(vpe.used.memory_bytes);
             table.row([
                 &vpe.id,
@@ -83,7 +91,7 @@ impl Census {
                 pe,
                 &vpe.used.capabilities,
                 &memory,
-                &state,
+                &self.state(vpe),
             ]);
         }
         table

@@ -1,8 +1,10 @@
-//! `ps`, `kernels` and `caps`: what the kernels say about themselves, with names.
+//! `ps`, `top`, `kernels` and `caps`: what the kernels say about themselves, with names.
 
 mod census;
+mod dot;
 #[cfg(test)]
 mod tests;
+mod top;
 mod tree;
 
 use skerry::abi::inspect::CapabilityInfo;
@@ -11,6 +13,8 @@ use skerry::system;
 
 use crate::invocation::{Invocation, refuse};
 use census::{Census, kernel_tables};
+use dot::Dot;
+pub use top::top;
 use tree::Tree;
 
 fn census() -> Result<Census> {
@@ -43,6 +47,9 @@ pub fn draw(invocation: &mut Invocation, wanted: impl Fn(&CapabilityInfo) -> boo
     let (census, service_names) = (census()?, system::service_names());
     let mut tree = Tree::new(&census, &service_names, system::capabilities()?);
     tree.focus(wanted);
-    invocation.print(tree);
+    match invocation.arguments.has('d') {
+        true => invocation.print(Dot(&tree)),
+        false => invocation.print(tree),
+    }
     Ok(())
 }

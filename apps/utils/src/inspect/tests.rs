@@ -2,15 +2,18 @@ use skerry::abi::boot::Topology;
 use skerry::abi::inspect::{Activity, CapabilityInfo, KernelInfo, Traffic, VpeInfo};
 use skerry::abi::object::{Kind, Limits, Object};
 use skerry::abi::{GroupId, Key, PeId, ProgramName, Region, Rights, Span, VpeId};
+use skerry::time::Duration;
 
 use super::census::{Census, kernel_tables};
+use super::dot::Dot;
+use super::top::load;
 use super::tree::Tree;
 
+const TOPOLOGY: Topology = Topology { groups: 2, pes_per_group: 8 };
 const FS: VpeId = VpeId::new(PeId(1), 0);
 const SH: VpeId = VpeId::new(PeId(2), 0);
 const CAT: VpeId = VpeId::new(PeId(9), 1);
 
-/// Two groups of eight PEs.
 fn census() -> Census {
     let vpe = |id: VpeId, name, activity| VpeInfo {
         id,
@@ -26,7 +29,7 @@ fn census() -> Census {
         vpe(FS, "m3fs", Activity::Receiving),
         vpe(SH, "sh", Activity::WaitingOn(FS.pe())),
     ];
-    Census::new(Topology { groups: 2, pes_per_group: 8 }, vpes)
+    Census::new(TOPOLOGY, vpes)
 }
 
 fn memory(holder: VpeId, number: u64, parent: Option<&CapabilityInfo>) -> CapabilityInfo {
@@ -124,4 +127,49 @@ fn a_deep_chain_takes_one_short_line_per_capability() {
     assert_eq!(text.lines().count(), 100_000);
     assert!(text.lines().all(|line| line.len() < 160));
     assert!(text.lines().last().unwrap().trim_start().starts_with("(depth 99999) cat@1"));
+}
+
+#[test]
+fn the_graph_has_a_box_for_each_kernel_and_keeps_names_as_text() {
+    let mut vpes: Vec<_> = census().vpes().copied().collect();
+    vpes[2].name = ProgramName::new(r#"a"];x->y[\N&lt;\"#);
+    let census = Census::new(TOPOLOGY, vpes);
+    let root = memory(FS, 1, None);
+    let child = CapabilityInfo { revoking: true, ..memory(CAT, 1, Some(&root)) };
+    let expected = r#"digraph capabilities {
+  rankdir=LR;
+  node [shape=box];
+  subgraph cluster_0 {
+    label="kernel 0";
+    "1:0:1:1" [label="m3fs@0\nmemory 4 KiB at 0x5000\nread"];
+  }
+  subgraph cluster_1 {
+    label="kernel 1";
+    "9:1:1:1" [label="a\"];x->y[\\N&amp;lt;\\@1\nmemory 4 KiB at 0x5000\nread", style=dashed];
+  }
+  "1:0:1:1" -> "9:1:1:1" [color=red];
+}
+"#;
+    assert_eq!(Dot(&Tree::new(&census, &[], vec![child, root])).to_string(), expected);
+}
+
+#[test]
+fn top_shows_the_time_since_the_last_listing_and_all_of_a_new_vpes() {
+    let after = |millis: [u64; 3], last: VpeId| {
+        let mut vpes: Vec<_> = census().vpes().copied().collect();
+        vpes.iter_mut().zip(millis).for_each(|(vpe, millis)| vpe.busy_nanos = millis * 1_000_000);
+        vpes[2].id = last;
+        Census::new(TOPOLOGY, vpes)
+    };
+    let (earlier, now) =
+        (after([1000, 5, 900], VpeId::new(CAT.pe(), 0)), after([1025, 255, 60], CAT));
+    let expected = "\
+Load by group  0: 55.0%  1: 12.0%
+
+PE  NAME  GROUP   LOAD     TIME  MEMORY  STATE
+ 2  sh        0  50.0%  0.255 s   8 KiB  waits on m3fs@0
+ 9  cat       1  12.0%  0.060 s   8 KiB  waits on sh@0
+ 1  m3fs      0   5.0%  1.025 s   8 KiB  waits for messages
+";
+    assert_eq!(load(&earlier, &now, Duration::from_millis(500)), expected);
 }

@@ -19,7 +19,7 @@ use crate::table::Size;
 const MAX_INDENT: usize = 16;
 
 pub struct Tree<'a> {
-    census: &'a Census,
+    pub census: &'a Census,
     /// By [`NameId`](skerry::abi::NameId).
     service_names: &'a [String],
     /// In depth-first order, so a parent comes before its children.
@@ -84,6 +84,11 @@ impl<'a> Tree<'a> {
         }
     }
 
+    /// Parents come before their children.
+    pub fn shown(&self) -> impl Iterator<Item = &CapabilityInfo> {
+        self.nodes.iter().filter(|node| node.shown).map(|node| &node.capability)
+    }
+
     fn line(&self, f: &mut fmt::Formatter, node: &Node) -> fmt::Result {
         let CapabilityInfo { key, parent, holder, object, rights, revoking, .. } = node.capability;
         write!(f, "{}  {}", self.census.name_of(holder), object.kind())?;
@@ -101,7 +106,8 @@ impl<'a> Tree<'a> {
         f.write_str(if revoking { "  (being revoked)\n" } else { "\n" })
     }
 
-    fn object(&self, f: &mut fmt::Formatter, object: Object) -> fmt::Result {
+    /// What tells an object from others of its kind, after a space.
+    pub fn object(&self, f: &mut dyn fmt::Write, object: Object) -> fmt::Result {
         let last = |span: Span| span.start.saturating_add(span.len.saturating_sub(1));
         match object {
             Object::Vpe(id) => write!(f, " {}", self.census.name_of(id)),
@@ -130,7 +136,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    fn service(&self, f: &mut fmt::Formatter, number: usize) -> fmt::Result {
+    fn service(&self, f: &mut dyn fmt::Write, number: usize) -> fmt::Result {
         match self.service_names.get(number) {
             Some(name) => write!(f, " \"{name}\""),
             None => write!(f, " #{number}"),
