@@ -79,6 +79,13 @@ fn main() -> Result<ExitCode> {
         ["--objects", ref rest @ ..] => objects::child(rest).map(|()| ExitCode::SUCCESS),
         ["--cep", ref rest @ ..] => cep::child(rest).map(|()| ExitCode::SUCCESS),
         ["--capfs", name] => capfs::race(name),
+        ["--log"] => {
+            log::error!("one");
+            log::warn!("two");
+            log::info!("three");
+            log::debug!("four");
+            Ok(ExitCode::SUCCESS)
+        }
         ["--crash", how] => puppet::crash(how).map(|()| ExitCode::FAILURE),
         ["--only", name] => tests.find(|test| test.0 == name).ok_or(Error::NotFound)?.1()
             .map(|()| ExitCode::SUCCESS),

@@ -40,12 +40,14 @@ pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
         #complaint
         #[cfg(not(test))]
         ::skerry::sys::entry!(|| {
+            // On the host, the entry point has the function's name.
+            #[cfg(not(guest))]
             #function
             #run
         });
 
-        // A test starts it by name.
-        #[cfg(test)]
+        // A test starts it by name, and a debugger finds it so.
+        #[cfg(any(test, guest))]
         #[allow(dead_code)]
         #function
         #[cfg(all(test, guest))]

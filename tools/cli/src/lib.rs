@@ -9,10 +9,12 @@
 //! | pack programs and files | `image` |
 //! | lock and prepare the NVM's files | `state` |
 //! | run the machine | `machine` |
+//! | watch it | `gdb`, `trace` |
 
 mod description;
 mod forward;
 mod fs;
+mod gdb;
 mod image;
 mod linux;
 mod machine;
@@ -26,6 +28,7 @@ mod size;
 mod state;
 mod suggest;
 mod test;
+mod trace;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -62,9 +65,11 @@ impl Skerry {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Build what changed and boot it in QEMU
-    Run(RunOptions),
+    Run(Box<RunOptions>),
     /// Make a service, an app or a driver: in this workspace, or else as a new project
     New(new::Options),
+    /// Debug a program of a system that was started with `run --gdb`
+    Gdb(gdb::Options),
     /// Examine or salvage the NVM of a system that is not running
     Nvm(nvm::Options),
     /// List, fill, read or check a file system in the NVM of a system that is not running
@@ -76,6 +81,7 @@ impl Command {
         match self {
             Self::Run(options) => run::run(&options),
             Self::New(options) => new::run(&options),
+            Self::Gdb(options) => gdb::run(&options),
             Self::Nvm(options) => nvm::run(&options),
             Self::Fs(options) => fs::run(&options),
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::forward::ForwardOptions;
+use crate::gdb::SocketOption;
 use crate::shape::ShapeRequest;
 use crate::state::StateOption;
 
@@ -63,6 +64,18 @@ pub struct RunOptions {
     /// Print QEMU's command line and process id as it starts
     #[arg(long, short)]
     pub(crate) verbose: bool,
+
+    /// Record every message and capability operation, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+
+    /// Build for debugging, everything or only these programs, and wait for the `gdb` command
+    #[arg(long, value_name = "PROGRAM", num_args = 0..=1, require_equals = true)]
+    #[arg(value_delimiter = ',')]
+    pub(crate) gdb: Option<Vec<String>>,
+
+    #[command(flatten)]
+    pub(crate) gdb_socket: SocketOption,
 
     #[command(flatten, next_help_heading = "Machine (overrides the system's [machine])")]
     pub(crate) shape: ShapeRequest,

@@ -3,15 +3,18 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use skerry_abi::log::SYSTEM_FAILURE;
 use skerry_workspace::{Binary, Profile, Role, Workspace};
 
 use crate::description::{Description, catalog};
-use crate::image::{self, Addition};
+use crate::gdb::{self, Socket, Targets};
+use crate::image::{self, Addition, Fittings};
 use crate::linux::{Linux, PERSONALITY};
-use crate::machine::{self, Launch, Symbols};
+use crate::machine::{self, Ending, Launch, Symbols};
 use crate::options::RunOptions;
 use crate::state::State;
 use crate::suggest::suggest;
+use crate::trace::{Recording, Trace};
 
 pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let mut workspace = Workspace::find()?;
@@ -23,7 +26,9 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
         let advice = || suggest(name, catalog.keys().copied());
         ensure!(catalog.contains_key(&**name), "there is no program `{name}`; {}", advice());
     }
-    let tested = options.test.as_ref().map(|name| with_tests(&workspace, name)).transpose()?;
+    let debug = options.gdb.is_some().then(gdb::debug_workspace).transpose()?;
+    let for_tests = debug.as_ref().unwrap_or(&workspace);
+    let tested = options.test.as_ref().map(|name| with_tests(for_tests, name)).transpose()?;
     let description = match &options.system {
         Some(file) => Description::read(file)?,
         None => Description::of(&workspace)?,
@@ -45,7 +50,11 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let ports = options.ports.bind(&plan)?;
     let network = plan.has_network().then_some(ports);
 
-    let tests = tested.map(|binary| workspace.build_tests(binary)).transpose()?;
+    let socket = options.gdb.is_some().then(|| Socket::bind(&options.gdb_socket.path()?));
+    let socket = socket.transpose()?;
+    let trace = options.trace.as_deref().map(Trace::create).transpose()?;
+
+    let tests = tested.map(|binary| for_tests.build_tests(binary)).transpose()?;
     if let Some(tests) = &tests {
         plan.replace_main_with_tests(&tests.name, options.filter.as_deref());
     }
@@ -55,24 +64,40 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
             || options.with.iter().any(|with| with == name)
     });
     guests.binaries.extend(&tests);
-    guests.build()?;
+    match debug.as_ref().zip(options.gdb.as_ref()) {
+        Some((debug, named)) => gdb::build(&mut guests, debug, named, &plan)?,
+        None => guests.build()?,
+    }
     let fabric = guests.file(Role::Fabric)?;
-    let programs = guests.binaries.iter().map(|binary| binary.file.clone());
-    let symbols = Symbols::new(workspace.source_roots(), fabric, programs.collect());
+    let files = || guests.binaries.iter().map(|binary| binary.file.as_path());
+    let symbols = Symbols::new(workspace.source_roots(), fabric, files().map(Into::into).collect());
+    let targets = socket.is_some().then(|| Targets::new(&guests, &plan)).transpose()?;
     let (shape, devices) = (plan.shape, &plan.qemu_devices());
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
-    let image = image::build(
-        plan,
-        &guests,
-        &additions,
-        linux.as_ref(),
-        state.as_ref().map(|it| it.devices),
-    )?;
+    let nvm = state.as_ref().map(|it| it.devices);
+    let trace = trace.map(|trace| trace.record(shape, nvm, files())).transpose()?;
+    let fittings =
+        Fittings { nvm, trace: trace.as_ref().map(|it| it.address), debug: debug.is_some() };
+    let image = image::build(plan, &guests, &additions, linux.as_ref(), fittings)?;
+    let stub = socket.zip(targets).map(|(it, targets)| it.serve(fabric, targets)).transpose()?;
 
-    let launch = Launch { options, shape, fabric, image: &image, devices, state: state.as_ref() };
-    let ending = machine::run(&launch, network, symbols)?;
+    let launch = Launch {
+        options,
+        shape,
+        fabric,
+        image: &image,
+        devices,
+        state: state.as_ref(),
+        trace: trace.as_ref(),
+        stub: stub.as_ref(),
+    };
+    let ending = machine::run(&launch, network, symbols);
+    if let Some(stub) = stub {
+        stub.finish(if let Ok(Ending::PowerOff(code)) = ending { code } else { SYSTEM_FAILURE });
+    }
+    let traced = trace.map_or(Ok(()), Recording::finish);
     state.map(State::close).transpose()?;
-    Ok(ending.report())
+    Ok(traced.map_or_else(|error| Ok(Ending::Broken(error)), |()| ending)?.report())
 }
 
 fn with_tests<'a>(workspace: &'a Workspace, name: &str) -> Result<&'a Binary> {

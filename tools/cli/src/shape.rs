@@ -5,11 +5,12 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use skerry_abi::boot::{MAX_CPUS, MIN_GROUP_MEMORY_BYTES, Topology};
-use skerry_abi::{MAX_GROUPS, MAX_PES, MAX_PES_PER_GROUP};
+use skerry_abi::{MAX_GROUPS, MAX_PES, MAX_PES_PER_GROUP, PhysAddr};
 
 use crate::size::Size;
 
 const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
 const DEFAULT_KERNELS: usize = 4;
 const DEFAULT_PES: usize = 32;
 const DEFAULT_MEMORY: Size = Size(2 << 30);
@@ -126,6 +127,11 @@ impl Shape {
             needed_bytes.div_ceil(MIB),
         );
         Ok(())
+    }
+
+    /// The first GiB that lies above all DRAM, however much of that is below 4 GiB.
+    pub fn above_memory(&self) -> PhysAddr {
+        PhysAddr((4 * GIB + self.memory.0).next_multiple_of(GIB))
     }
 
     fn least_memory_bytes(&self) -> u64 {

@@ -13,8 +13,6 @@ use tempfile::TempDir;
 use crate::description::Plan;
 use crate::options::RunOptions;
 
-const GIB: u64 = 1 << 30;
-
 #[derive(clap::Args, Debug)]
 pub struct StateOption {
     /// Where the NVM lives between boots [default: .skerry in the project, or else here]
@@ -53,8 +51,7 @@ impl State {
             None => Folder::create(&options.state.path()?)?,
         };
         let registers = plan.place_regions(&folder)?;
-        // However much DRAM lies below 4 GiB, this is above the rest.
-        let chip = Span::new((4 * GIB + plan.shape.memory.0).next_multiple_of(GIB), CHIP_BYTES);
+        let chip = Span::new(plan.shape.above_memory().0, CHIP_BYTES);
         let image = Span::new(chip.end().next_multiple_of(2 << 20), image_bytes(registers.bytes()));
         Ok(Self { folder, devices: NvmDevices { chip, image }, temporary })
     }

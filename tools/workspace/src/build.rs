@@ -27,18 +27,22 @@ pub enum Profile {
     Guest,
     /// The same, but incrementally and with little optimisation.
     Quick,
+    /// Without optimisation, and with all that a debugger needs.
+    Debug,
 }
 
 impl Profile {
-    /// The fabric does not boot unless it is optimised.
+    /// Every message and every byte of the NVM passes through the fabric, so only a debugger is
+    /// worth slowing it down for.
     pub(crate) fn of(self, role: Role) -> Self {
-        if role == Role::Fabric { Self::Guest } else { self }
+        if role == Role::Fabric && self == Self::Quick { Self::Guest } else { self }
     }
 
     fn name(self) -> &'static str {
         match self {
             Self::Guest => "guest",
             Self::Quick => "guest-quick",
+            Self::Debug => "guest-debug",
         }
     }
 
@@ -52,6 +56,15 @@ impl Profile {
                 "incremental=true",
                 "codegen-units=64",
                 "opt-level=1",
+            ],
+            Self::Debug => &[
+                "inherits='release'",
+                "panic='abort'",
+                "lto='off'",
+                "incremental=true",
+                "opt-level=0",
+                "debug=true",
+                "strip=false",
             ],
         }
     }
@@ -127,6 +140,10 @@ impl Workspace {
         let is_fabric = binaries.iter().any(|binary| binary.role() == Role::Fabric);
         let flags = if is_fabric { &["-Ccode-model=kernel"][..] } else { &ring_3 };
 
+        // This section has rust-gdb load its printers, and nothing in a guest refers to it.
+        let printers = ["-Clink-arg=--undefined=__rustc_debug_gdb_scripts_section__"];
+        let debugging = if self.profile == Profile::Debug { &printers[..] } else { &[] };
+
         let profile = self.profile.of(if is_fabric { Role::Fabric } else { Role::Program });
         let mut command = self.cargo();
         command.args([subcommand, "--profile", profile.name(), "--target", TARGET]);
@@ -138,7 +155,8 @@ impl Workspace {
             command.args(["--package", package]);
         }
         // This variable overrides every other source of flags, an inherited RUSTFLAGS too.
-        command.env("CARGO_ENCODED_RUSTFLAGS", [BARE_METAL, flags].concat().join("\x1f"));
+        command
+            .env("CARGO_ENCODED_RUSTFLAGS", [BARE_METAL, flags, debugging].concat().join("\x1f"));
         command
     }
 }

@@ -28,6 +28,13 @@ pub fn prepare() {
     LazyLock::force(&XTASK);
 }
 
+/// This program, with its standard output and error piped.
+pub fn xtask() -> Command {
+    let mut command = Command::new(&*XTASK);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
 /// Runs a host command, such as `nvm verify`, on a state folder.
 pub fn on_state(words: &str, state: &Path) -> Result<Outcome> {
     on_state_with(&Vec::from_iter(words.split_whitespace()), state)
@@ -35,9 +42,7 @@ pub fn on_state(words: &str, state: &Path) -> Result<Outcome> {
 
 /// The same, for arguments that may have spaces in them.
 pub fn on_state_with(arguments: &[&str], state: &Path) -> Result<Outcome> {
-    let mut command = Command::new(&*XTASK);
-    command.args(arguments).arg("--state").arg(state);
-    Outcome::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?)
+    Outcome::of(xtask().args(arguments).arg("--state").arg(state).spawn()?)
 }
 
 /// One `cargo xtask run`, not yet started.

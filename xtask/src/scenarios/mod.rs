@@ -23,6 +23,8 @@ mod endings;
 mod exhaustion;
 mod files;
 pub mod fixtures;
+mod gdb;
+mod inspection;
 mod interactive;
 mod kernels;
 mod machines;
@@ -50,6 +52,7 @@ impl Scenario {
 /// The slowest families come first, so that the last to finish are short.
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [
+        gdb::SCENARIOS,
         state::SCENARIOS,
         add::SCENARIOS,
         files::SCENARIOS,
@@ -62,6 +65,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         shell::SCENARIOS,
         streams::SCENARIOS,
         supervision::SCENARIOS,
+        inspection::SCENARIOS,
         interactive::SCENARIOS,
         crashes::SCENARIOS,
         devices::SCENARIOS,

@@ -144,6 +144,12 @@ impl Plan {
         self.programs.iter().any(|planned| planned.binary == binary)
     }
 
+    /// The names that programs of the system run `binary` under.
+    pub fn programs_of(&self, binary: &str) -> impl Iterator<Item = &str> + Clone {
+        let programs = self.programs.iter().filter(move |planned| planned.binary == binary);
+        programs.map(|planned| planned.program.name.as_str())
+    }
+
     /// In the order in which their drivers start, so that each of two alike goes to its own.
     pub fn qemu_devices(&self) -> Vec<QemuDevice> {
         self.programs.iter().filter_map(|planned| planned.qemu_device.clone()).collect()

@@ -14,15 +14,23 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use skerry_abi::boot::{BootHeader, BootProgram, NvmDevices, Segment};
 use skerry_abi::system::System;
-use skerry_abi::{PAGE_SIZE, Rights, Span, VirtAddr, layout, wire};
+use skerry_abi::{PAGE_SIZE, PhysAddr, Rights, Span, VirtAddr, layout, wire};
 use skerry_workspace::{Guests, Role};
 
 pub use self::addition::Addition;
 pub use self::archive::{Archive, Source, guest_path};
-use self::program::{Executable, Pages};
+pub use self::program::Executable;
+use self::program::Pages;
 use crate::description::Plan;
 use crate::linux::Linux;
 use crate::size::Size;
+
+/// What the machine has beside DRAM, as the [`BootHeader`] tells the fabric.
+pub struct Fittings {
+    pub nvm: Option<NvmDevices>,
+    pub trace: Option<PhysAddr>,
+    pub debug: bool,
+}
 
 /// Writes a boot image to a file without a name, which no ending of the launcher leaves behind.
 pub fn build(
@@ -30,7 +38,7 @@ pub fn build(
     guests: &Guests,
     additions: &[Addition],
     linux: Option<&Linux>,
-    nvm: Option<NvmDevices>,
+    Fittings { nvm, trace, debug }: Fittings,
 ) -> Result<File> {
     let shape = plan.shape;
     let boot_unix_nanos = unix_nanos(SystemTime::now());
@@ -64,8 +72,8 @@ pub fn build(
         init,
         archive: place,
         nvm,
-        trace: None,
-        debug: false,
+        trace,
+        debug,
     };
     wire::encode(&header, &mut front[..PAGE_SIZE as usize])?;
 

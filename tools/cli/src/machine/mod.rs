@@ -30,16 +30,19 @@ use skerry_abi::log::SYSTEM_FAILURE;
 use skerry_forward::Port;
 
 use self::console::Uplink;
+pub use self::frames::Frames;
 pub use self::install::ensure_qemu;
 use self::qemu::Qemu;
 pub use self::qemu::{MACHINE_ARGUMENTS, QEMU, monitor_arguments};
 pub use self::symbols::Symbols;
 use self::terminal::RawTerminal;
 use crate::description::QemuDevice;
+use crate::gdb::Stub;
 use crate::options::RunOptions;
 use crate::shape::Shape;
 use crate::state::State;
 use crate::tell;
+use crate::trace::Recording;
 
 /// The exit status after `--timeout`, as with timeout(1).
 const TIMED_OUT: u8 = 124;
@@ -52,6 +55,8 @@ pub struct Launch<'a> {
     pub image: &'a File,
     pub devices: &'a [QemuDevice],
     pub state: Option<&'a State>,
+    pub trace: Option<&'a Recording>,
+    pub stub: Option<&'a Stub>,
 }
 
 /// How a run ended.
@@ -59,7 +64,7 @@ pub enum Ending {
     PowerOff(u8),
     Timeout(Duration),
     Signal(c_int),
-    /// A standard stream or the forwarding failed.
+    /// A standard stream, the forwarding or the trace failed.
     Broken(anyhow::Error),
     /// QEMU ended although the guest had not powered off.
     Died(ExitStatus),

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -15,6 +15,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt;
 use skerry_abi::console::{MAX_CHUNK_BYTES, WINDOW_FRAMES};
 use skerry_abi::log::{EXIT_PORT, LOG_PORT};
+use skerry_abi::{Span, trace};
 use skerry_forward::{Card, Port};
 use skerry_nvm::Medium;
 
@@ -23,6 +24,7 @@ use super::guardian::Guardian;
 use crate::options::Accelerator;
 use crate::state::State;
 use crate::tell;
+use crate::trace::Recording;
 
 pub const QEMU: &str = "qemu-system-x86_64";
 
@@ -75,8 +77,12 @@ impl Qemu {
         // QEMU drops console output that its socket cannot take, so a whole window must fit.
         sockopt::set_socket_send_buffer_size(&guest_console, 4 * WINDOW_FRAMES * MAX_CHUNK_BYTES)?;
         let (log, guest_log) = UnixStream::pair()?;
-        // QEMU inherits the boot image, and opens it by its descriptor.
-        fcntl_setfd(launch.image, FdFlags::empty())?;
+        // QEMU inherits these, and finds them by their descriptors.
+        let ring = launch.trace.map(|trace| trace.ring.as_fd());
+        let stub = launch.stub.map(|stub| stub.qemu.as_fd());
+        for file in [Some(launch.image.as_fd()), ring, stub].into_iter().flatten() {
+            fcntl_setfd(file, FdFlags::empty())?;
+        }
         let (card, network) = network.map(Card::connect).transpose()?.unzip();
         let mut command = command(launch, card.as_ref());
         if launch.options.verbose {
@@ -107,10 +113,10 @@ impl Drop for Qemu {
 }
 
 /// The links are QEMU's descriptors 0 and 1, and paths are arguments of their own, so no text of
-/// the user's is inside one of QEMU's comma-separated lists, except what [`attach_nvm`] escapes
+/// the user's is inside one of QEMU's comma-separated lists, except what [`map_files`] escapes
 /// and what the system file's checks let into a device.
 fn command(
-    Launch { options, shape, fabric, image, devices, state }: &Launch,
+    launch @ Launch { options, shape, fabric, image, devices, .. }: &Launch,
     card: Option<&Card>,
 ) -> Command {
     let mut qemu = Command::new(QEMU);
@@ -134,22 +140,33 @@ fn command(
     }
     qemu.args(card.into_iter().flat_map(Card::qemu_arguments));
     qemu.args(devices.iter().flat_map(|device| ["-device", device.as_str()]));
-    if let Some(state) = state {
-        attach_nvm(&mut qemu, state);
+    if let Some(stub) = launch.stub {
+        let link = format!("socket,id=gdb,fd={}", stub.qemu.as_raw_fd());
+        qemu.args(["-S", "-chardev", &link, "-gdb", "chardev:gdb"]);
     }
+    map_files(&mut qemu, launch);
     qemu
 }
 
-/// Maps the state folder's files into the guest, shared, so that a store survives QEMU's death.
-fn attach_nvm(qemu: &mut Command, State { folder, devices, .. }: &State) {
+/// Maps the NVM's files and the trace's into the guest, shared, so that a store survives QEMU's
+/// death.
+fn map_files(qemu: &mut Command, Launch { state, trace, .. }: &Launch) {
+    let mut files = Vec::new();
+    if let Some(State { folder, devices, .. }) = state {
+        files.push(("chip", folder.file(Medium::Chip), devices.chip));
+        files.push(("image", folder.file(Medium::Image), devices.image));
+    }
+    if let Some(Recording { ring, address, .. }) = trace {
+        let path = format!("/dev/fd/{}", ring.as_raw_fd()).into();
+        files.push(("trace", path, Span::new(address.0, trace::FILE_BYTES)));
+    }
+    let Some((_, _, last)) = files.last() else { return };
     // This reserves addresses, not memory. QEMU counts them from the end of DRAM.
-    let limit = devices.image.end().next_multiple_of(1 << 30);
-    qemu.args(["-machine", "nvdimm=on", "-m", &format!("slots=2,maxmem={limit}")]);
-    for (id, medium, span) in
-        [("chip", Medium::Chip, devices.chip), ("image", Medium::Image, devices.image)]
-    {
+    let (slots, limit) = (files.len(), last.end().next_multiple_of(1 << 30));
+    qemu.args(["-machine", "nvdimm=on", "-m", &format!("slots={slots},maxmem={limit}")]);
+    for (id, path, span) in files {
         let backend = format!("memory-backend-file,id={id},share=on,size={},mem-path=", span.len);
-        let path = folder.file(medium).into_os_string().into_vec();
+        let path = path.into_os_string().into_vec();
         let escaped = path.split(|&byte| byte == b',').collect::<Vec<_>>().join(&b",,"[..]);
         qemu.arg("-object").arg(OsString::from_vec([backend.into_bytes(), escaped].concat()));
         qemu.args(["-device", &format!("nvdimm,memdev={id},addr={:#x}", span.start)]);
