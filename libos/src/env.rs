@@ -110,6 +110,13 @@ pub fn set_current_dir(path: &str) -> Result<()> {
 }
 
 /// Reads a size in an argument: bytes, or a number of KiB, MiB or GiB such as `64M`.
+///
+/// ```no_run
+/// # use skerry::{env, prelude::*};
+/// # fn example() -> Result<()> {
+/// assert_eq!(env::parse_size("64M")?, 64 << 20);
+/// # Ok(()) }
+/// ```
 pub fn parse_size(text: &str) -> Result<u64> {
     let mut units = [("K", 10), ("M", 20), ("G", 30), ("", 0)].into_iter();
     let size = units.find_map(|(unit, shift)| {

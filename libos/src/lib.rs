@@ -31,12 +31,10 @@ pub mod env;
 mod error;
 pub mod fs;
 pub mod io;
-#[allow(missing_docs)]
 pub mod kv;
 #[doc(hidden)]
 pub mod loader;
 pub mod log;
-#[allow(missing_docs)]
 pub mod net;
 pub mod nvm;
 pub mod process;

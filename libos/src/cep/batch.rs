@@ -35,16 +35,37 @@ impl<'a> Batch<'a> {
     }
 
     /// Makes the batch fail with [`Fault::Unexpected`] unless the memory holds `bytes` before it.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle) -> Result<()> {
+    /// cep.batch().expect(&handle, 0, b"old").store(&handle, 0, b"new").commit()?;
+    /// # Ok(()) }
+    /// ```
     pub fn expect(&mut self, handle: &Handle, offset: u64, bytes: &[u8]) -> &mut Self {
         self.add(handle, offset, fitting(bytes).map(Action::Expect))
     }
 
     /// Adds a [`Handle::store`].
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle, other: Handle) -> Result<()> {
+    /// cep.batch().store(&handle, 0, b"both").store(&other, 0, b"or neither").commit()?;
+    /// # Ok(()) }
+    /// ```
     pub fn store(&mut self, handle: &Handle, offset: u64, bytes: &[u8]) -> &mut Self {
         self.add(handle, offset, fitting(bytes).map(Action::Store))
     }
 
     /// Adds a [`Handle::store_cap`].
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle, other: Handle) -> Result<()> {
+    /// cep.batch().store_cap(&handle, 0, &other).store(&handle, 16, b"linked").commit()?;
+    /// # Ok(()) }
+    /// ```
     pub fn store_cap(&mut self, handle: &Handle, offset: u64, stored: &Handle) -> &mut Self {
         self.add(handle, offset, self.cep.own(stored).map(Action::StoreCap))
     }
@@ -63,6 +84,15 @@ impl<'a> Batch<'a> {
     }
 
     /// Durably applies the steps, whose handles must still be there, and leaves the batch empty.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle) -> Result<()> {
+    /// let mut batch = cep.batch();
+    /// batch.store(&handle, 0, b"durable");
+    /// batch.commit()?;
+    /// # Ok(()) }
+    /// ```
     pub fn commit(&mut self) -> Result<()> {
         let encoded = take(&mut self.encoded);
         self.error.take().map_or(Ok(()), Err)?;

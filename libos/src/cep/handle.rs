@@ -49,27 +49,64 @@ impl Handle {
     }
 
     /// The client whose table it is in.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let sibling = handle.cep().allocate(64)?;
+    /// # Ok(()) }
+    /// ```
     pub fn cep(&self) -> &Cep {
         &self.cep
     }
 
     /// Its number in that table.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// println!("{:?}", handle.id());
+    /// # Ok(()) }
+    /// ```
     pub fn id(&self) -> HandleId {
         self.id
     }
 
     /// Leaves it in the table, for [`Cep::adopt`] or until the client ends.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle) -> Result<()> {
+    /// let id = handle.into_id();
+    /// let again = cep.adopt(id);
+    /// # Ok(()) }
+    /// ```
     pub fn into_id(mut self) -> HandleId {
         self.owned = false;
         self.id
     }
 
     /// Its bounds, permissions and seal: `CGetMetaData`. A revoked one gives [`Error::REVOKED`].
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let len = handle.metadata()?.len;
+    /// # Ok(()) }
+    /// ```
     pub fn metadata(&self) -> Result<Metadata> {
         self.cep.server().metadata(self.id)
     }
 
     /// Fills `buffer`, of any size, from `offset` on: `CLoad`. A stored capability reads as zeros.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let mut word = [0; 8];
+    /// handle.load(0, &mut word)?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn load(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         if buffer.len() > INLINE_BYTES {
@@ -96,6 +133,13 @@ impl Handle {
     /// Durably writes `bytes`, of any size, and removes the capabilities under them: `CStore`.
     ///
     /// A store within one page of 4 KiB is atomic. Of a longer one, a crash may leave any start.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// handle.store(0, b"durable")?;
+    /// # Ok(()) }
+    /// ```
     pub fn store(&self, mut offset: u64, bytes: &[u8]) -> Result<()> {
         if bytes.len() <= INLINE_BYTES {
             return self.cep.server().store(self.id, offset, bytes);
@@ -129,6 +173,14 @@ impl Handle {
 
     /// A child of the capability in the slot at `offset`: `CLoadC`. An empty slot gives
     /// [`Fault::Untagged`], and one whose capability was revoked gives [`Error::REVOKED`].
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle, other: Handle) -> Result<()> {
+    /// handle.store_cap(16, &other)?;
+    /// let child = handle.load_cap(16)?;
+    /// # Ok(()) }
+    /// ```
     pub fn load_cap(&self, offset: u64) -> Result<Self> {
         self.cep.server().load_cap(self.id, offset).map(|id| self.cep.adopt(id))
     }
@@ -147,6 +199,13 @@ impl Handle {
     }
 
     /// The first slot from `offset` on that holds a capability, even a revoked one.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let holds_capabilities = handle.next_tag(0)?.is_some();
+    /// # Ok(()) }
+    /// ```
     pub fn next_tag(&self, offset: u64) -> Result<Option<u64>> {
         self.cep.server().next_tag(self.id, offset)
     }
@@ -165,12 +224,28 @@ impl Handle {
     }
 
     /// A child that allows the same, and is sealed if this one is.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let copy = handle.copy()?;
+    /// copy.revoke()?;
+    /// handle.load(0, &mut [0])?;
+    /// # Ok(()) }
+    /// ```
     pub fn copy(&self) -> Result<Self> {
         self.cep.server().copy(self.id).map(|id| self.cep.adopt(id))
     }
 
     /// Puts a child in the table of a client that [accepts](Cep::accept) it: `CTransfer`. It needs
     /// `GLOBAL`. The receiver has to be told the number, and [adopts](Cep::adopt) it.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep, cep::Handle, prelude::*};
+    /// # fn example(handle: Handle, client: cep::ClientId) -> Result<()> {
+    /// let id_to_send = handle.transfer(client)?;
+    /// # Ok(()) }
+    /// ```
     pub fn transfer(&self, receiver: impl Into<Party>) -> Result<HandleId> {
         self.cep.server().transfer(self.id, receiver.into())
     }
@@ -215,12 +290,28 @@ impl Handle {
 
     /// Revokes the capability in the slot at `offset`, and so all that was loaded from there. It
     /// needs `LOAD_CAP` and `STORE_CAP`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let loaded = handle.load_cap(16)?;
+    /// handle.revoke_stored(16)?;
+    /// assert_eq!(loaded.load(0, &mut [0]), Err(Error::REVOKED));
+    /// # Ok(()) }
+    /// ```
     pub fn revoke_stored(&self, offset: u64) -> Result<()> {
         self.cep.server().revoke_stored(self.id, offset)
     }
 
     /// Revokes every capability to the allocation, and gives its memory back. It needs `FREE`, and
     /// the allocation's whole bounds.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// cep.allocate(4096)?.free()?;
+    /// # Ok(()) }
+    /// ```
     pub fn free(&self) -> Result<()> {
         self.cep.server().free(self.id)
     }
@@ -242,11 +333,25 @@ impl Handle {
     }
 
     /// A child without the seal: `CUnseal`. `key` needs `UNSEAL`. If it is local, so is the child.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle, key: Handle) -> Result<()> {
+    /// let opened = handle.seal(&key)?.unseal(&key)?;
+    /// # Ok(()) }
+    /// ```
     pub fn unseal(&self, key: &Self) -> Result<Self> {
         self.cep.server().unseal(self.id, self.cep.own(key)?).map(|id| self.cep.adopt(id))
     }
 
     /// Fails unless it has all of `permissions`: `CCheckPerm`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// handle.check_permissions(Permissions::LOAD | Permissions::STORE)?;
+    /// # Ok(()) }
+    /// ```
     pub fn check_permissions(&self, permissions: Permissions) -> Result<()> {
         match permissions - self.metadata()?.permissions {
             missing if missing.is_empty() => Ok(()),
@@ -256,11 +361,25 @@ impl Handle {
 
     /// Fails unless it is sealed with the type that `other` is sealed with, or is a key to:
     /// `CCheckType`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle, key: Handle) -> Result<()> {
+    /// handle.seal(&key)?.check_type(&key)?;
+    /// # Ok(()) }
+    /// ```
     pub fn check_type(&self, other: &Self) -> Result<()> {
         self.cep.server().check_type(self.id, self.cep.own(other)?)
     }
 
     /// A way to read its memory without the server. It needs `LOAD`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let window = handle.window()?;
+    /// # Ok(()) }
+    /// ```
     pub fn window(&self) -> Result<Window> {
         self.cep.server().window(self.id).map(Window)
     }
@@ -281,6 +400,14 @@ pub struct Window(MemCap);
 
 impl Window {
     /// Fills `buffer` from `offset` on. It may see part of a store or batch that is in progress.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Handle, prelude::*};
+    /// # fn example(handle: Handle) -> Result<()> {
+    /// let mut word = [0; 8];
+    /// handle.window()?.read(0, &mut word)?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.0.read(offset, buffer)

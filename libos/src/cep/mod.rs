@@ -47,10 +47,31 @@ use crate::cap::{MemCap, Session};
 use crate::{Error, Result, env};
 
 /// The size and alignment of a *slot*: the memory that a stored capability takes.
+///
+/// ```no_run
+/// # use skerry::{cep::*, prelude::*};
+/// # fn example(cep: Cep, handle: Handle) -> Result<()> {
+/// cep.allocate(4 * SLOT_BYTES)?.store_cap(3 * SLOT_BYTES, &handle)?;
+/// # Ok(()) }
+/// ```
 pub const SLOT_BYTES: u64 = 16;
 /// The most handles in one client's table.
+///
+/// ```no_run
+/// # use skerry::{cep, cep::Cep, prelude::*};
+/// # fn example(cep: Cep) -> Result<()> {
+/// cep.limit_handles(cep::MAX_HANDLES / 2)?;
+/// # Ok(()) }
+/// ```
 pub const MAX_HANDLES: u32 = 1 << 20;
 /// The longest name of a root.
+///
+/// ```no_run
+/// # use skerry::{cep, cep::Cep, prelude::*};
+/// # fn example(cep: Cep) -> Result<()> {
+/// assert!(cep.root_or_allocate(&"x".repeat(cep::MAX_NAME_BYTES + 1), 8).is_err());
+/// # Ok(()) }
+/// ```
 pub const MAX_NAME_BYTES: usize = 56;
 
 /// A session with a CEP server: one client, with a table of handles. Clones share it, and it ends
@@ -83,6 +104,13 @@ impl From<Session> for Cep {
 impl Cep {
     /// Becomes a new client of `service`. The name selects a *realm* of the server: its named
     /// roots and its share of the memory.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let cep = Cep::connect("cep")?;
+    /// # Ok(()) }
+    /// ```
     pub fn connect(service: &str) -> Result<Self> {
         let cep = Self::from(Session::from(CapabilitiesClient::connect(service)?));
         let program = env::args().next().unwrap_or_default();
@@ -106,6 +134,13 @@ impl Cep {
     }
 
     /// What other clients call this one: the paper's `CGetIdentity`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let to_tell_a_sender = cep.identity()?;
+    /// # Ok(()) }
+    /// ```
     pub fn identity(&self) -> Result<ClientId> {
         self.server().identity()
     }
@@ -139,16 +174,37 @@ impl Cep {
     }
 
     /// The right to [seal](Handle::seal) and unseal with an object type that has never been used.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle) -> Result<()> {
+    /// let sealed = handle.seal(&cep.new_type()?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn new_type(&self) -> Result<Handle> {
         self.server().new_type().map(|id| self.adopt(id))
     }
 
     /// A child of the capability that the realm keeps under `name`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let settings = cep.root("settings")?;
+    /// # Ok(()) }
+    /// ```
     pub fn root(&self, name: &str) -> Result<Handle> {
         self.server().root(checked(name)?).map(|id| self.adopt(id))
     }
 
     /// The root `name`, which is first made of `bytes` zeros if there is none.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let boots = cep.root_or_allocate("boots", 8)?;
+    /// # Ok(()) }
+    /// ```
     pub fn root_or_allocate(&self, name: &str, bytes: u64) -> Result<Handle> {
         match self.root(name) {
             Err(Error::Cep(Fault::NoSuchRoot)) => {}
@@ -161,16 +217,37 @@ impl Cep {
     }
 
     /// Durably keeps a child of `handle` under `name`, which must be new. It needs `GLOBAL`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// cep.create_root("settings", &cep.allocate(64)?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn create_root(&self, name: &str, handle: &Handle) -> Result<()> {
         self.server().set_root(checked(name)?, self.own(handle)?, Naming::Create)
     }
 
     /// Like [`create_root`](Self::create_root), but atomically replaces a root of that name.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle) -> Result<()> {
+    /// cep.set_root("settings", &handle)?;
+    /// # Ok(()) }
+    /// ```
     pub fn set_root(&self, name: &str, handle: &Handle) -> Result<()> {
         self.server().set_root(checked(name)?, self.own(handle)?, Naming::Replace)
     }
 
     /// Forgets a root. The handles that came from it stay valid.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// cep.remove_root("settings")?;
+    /// # Ok(()) }
+    /// ```
     pub fn remove_root(&self, name: &str) -> Result<()> {
         self.server().remove_root(checked(name)?)
     }
@@ -190,6 +267,13 @@ impl Cep {
     }
 
     /// The names of the realm's roots, in order.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// println!("{}", cep.roots()?.join(" "));
+    /// # Ok(()) }
+    /// ```
     pub fn roots(&self) -> Result<Vec<String>> {
         let mut names: Vec<String> = Vec::new();
         loop {
@@ -218,6 +302,13 @@ impl Cep {
 
     /// Takes ownership of a handle in this client's table, such as one that was transferred to it.
     /// The server checks it when it is used.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep, cep::Cep, prelude::*};
+    /// # fn example(cep: Cep, id: cep::HandleId) -> Result<()> {
+    /// cep.adopt(id).load(0, &mut [0])?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn adopt(&self, id: HandleId) -> Handle {
         Handle::new(self.clone(), id)
@@ -225,6 +316,13 @@ impl Cep {
 
     /// Revokes and then drops each handle, with a message for every few hundred. A message with a
     /// handle that is not valid does nothing. The others are still sent.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle, other: Handle) -> Result<()> {
+    /// cep.revoke_all([handle, other])?;
+    /// # Ok(()) }
+    /// ```
     pub fn revoke_all(&self, handles: impl IntoIterator<Item = Handle>) -> Result<()> {
         let (mut ids, mut result) = (Vec::new(), Ok(()));
         for handle in handles {
@@ -238,11 +336,25 @@ impl Cep {
     }
 
     /// Changes that take effect together or not at all.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::*, prelude::*};
+    /// # fn example(cep: Cep, handle: Handle, other: Handle) -> Result<()> {
+    /// cep.batch().store(&handle, 0, b"both").store(&other, 0, b"or neither").commit()?;
+    /// # Ok(()) }
+    /// ```
     pub fn batch(&self) -> Batch<'_> {
         Batch::new(self)
     }
 
     /// Lowers the number of handles that this client's table may grow to. A clone inherits it.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// cep.limit_handles(1000)?;
+    /// # Ok(()) }
+    /// ```
     pub fn limit_handles(&self, limit: u32) -> Result<()> {
         self.server().limit_handles(limit)
     }
@@ -266,6 +378,13 @@ impl Cep {
     }
 
     /// How much of its memory and handles the realm has used.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// println!("{} bytes are in use", cep.usage()?.used_bytes);
+    /// # Ok(()) }
+    /// ```
     pub fn usage(&self) -> Result<Usage> {
         self.server().usage()
     }

@@ -49,6 +49,13 @@ impl Permissions {
     ///
     /// # Panics
     /// If `bit` is 16 or more.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Permissions, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// const APPEND: Permissions = Permissions::software(0);
+    /// # Ok(()) }
+    /// ```
     pub const fn software(bit: u32) -> Self {
         assert!(bit < 16, "there are 16 software-defined permissions");
         Self::from_bits_retain(1 << (16 + bit))
@@ -72,14 +79,35 @@ impl fmt::Display for Permissions {
 }
 
 /// The number of a handle. It means something only in one client's table, so it is no secret.
+///
+/// ```no_run
+/// # use skerry::{cep, cep::Handle, prelude::*};
+/// # fn example(handle: Handle, client: cep::ClientId) -> Result<()> {
+/// let to_send: cep::HandleId = handle.transfer(client)?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HandleId(#[serde(with = "postcard::fixint::le")] pub u64);
 
 /// A client of one server. The number is not used again while the server runs.
+///
+/// ```no_run
+/// # use skerry::{cep, cep::Cep, prelude::*};
+/// # fn example(cep: Cep) -> Result<()> {
+/// let to_tell_a_sender: cep::ClientId = cep.identity()?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ClientId(pub u64);
 
 /// The other end of a transfer. A [`ClientId`] converts to one with topic 0.
+///
+/// ```no_run
+/// # use skerry::{cep, cep::*, prelude::*};
+/// # fn example(handle: Handle, client: cep::ClientId) -> Result<()> {
+/// handle.transfer(Party { client, topic: 7 })?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Party {
     /// The sender, to a receiver. The receiver, to a sender.
@@ -96,6 +124,13 @@ impl From<ClientId> for Party {
 }
 
 /// What a capability is sealed with. A server never gives out the same type twice.
+///
+/// ```no_run
+/// # use skerry::{cep::Handle, prelude::*};
+/// # fn example(handle: Handle, other: Handle) -> Result<()> {
+/// let is_same_type = handle.metadata()?.sealed == other.metadata()?.sealed;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectType(pub core::num::NonZeroU64);
 
@@ -106,6 +141,13 @@ impl fmt::Display for ObjectType {
 }
 
 /// What a capability allows.
+///
+/// ```no_run
+/// # use skerry::{cep::*, prelude::*};
+/// # fn example(handle: Handle) -> Result<()> {
+/// let is_writable = handle.metadata()?.permissions.contains(Permissions::STORE);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metadata {
     /// Its first byte in the server's region. For the right to a type, that type's number.
@@ -119,6 +161,13 @@ pub struct Metadata {
 }
 
 /// A realm's use of its server.
+///
+/// ```no_run
+/// # use skerry::{cep::Cep, prelude::*};
+/// # fn example(cep: Cep) -> Result<()> {
+/// let available_bytes = cep.usage()?.available_bytes;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// What its allocations and its durable capabilities take.

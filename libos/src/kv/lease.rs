@@ -39,6 +39,13 @@ pub struct Lease {
 
 impl Lease {
     /// The key's value.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut lease: kv::Lease) -> Result<()> {
+    /// let value = lease.read()?;
+    /// # Ok(()) }
+    /// ```
     pub fn read(&self) -> Result<Vec<u8>> {
         self.check_deadline()?;
         let mut value = vec![0; self.loan.len as usize];
@@ -46,6 +53,13 @@ impl Lease {
     }
 
     /// Replaces the value, durably and atomically. The key keeps its deadline.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut lease: kv::Lease) -> Result<()> {
+    /// lease.write("new value")?;
+    /// # Ok(()) }
+    /// ```
     pub fn write(&mut self, value: impl AsRef<[u8]>) -> Result<()> {
         let value = value.as_ref();
         if value.len() > self.capacity as usize {

@@ -37,6 +37,13 @@ use crate::cep::Cep;
 use crate::{Error, Result};
 
 /// The longest string that is read through a cached handle, and the largest capacity of a lease.
+///
+/// ```no_run
+/// # use skerry::{kv, prelude::*};
+/// # fn example(mut store: kv::Store) -> Result<()> {
+/// let largest = store.lease("page", kv::MAX_LENT_BYTES)?;
+/// # Ok(()) }
+/// ```
 pub const MAX_LENT_BYTES: usize = 1 << 20;
 
 /// The CEP service through which strings are lent.
@@ -60,6 +67,15 @@ const REFUSED: [&str; 12] = [
 ];
 
 /// A session with a KV service. Keys and values are any bytes.
+///
+/// ```no_run
+/// # use skerry::{kv, prelude::*};
+/// # fn example() -> Result<()> {
+/// let mut store = kv::Store::connect("kv")?;
+/// store.set("colour", "blue")?;
+/// assert_eq!(store.get("colour")?, Some(b"blue".to_vec()));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Store {
     service: KeysClient,
@@ -70,6 +86,13 @@ pub struct Store {
 
 impl Store {
     /// Opens database 0 of `service`. It waits while the service recovers its keys.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let store = kv::Store::connect("kv")?;
+    /// # Ok(()) }
+    /// ```
     pub fn connect(service: &str) -> Result<Self> {
         Ok(Self {
             service: KeysClient::connect(service)?,
@@ -80,6 +103,13 @@ impl Store {
     }
 
     /// Turns to another of the 16 databases.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut store: kv::Store) -> Result<()> {
+    /// store.select(1)?;
+    /// # Ok(()) }
+    /// ```
     pub fn select(&mut self, db: u8) -> Result<()> {
         self.run(&[b"SELECT", db.to_string().as_bytes()])?;
         (self.db, self.cache) = (db, Cache::default());
@@ -88,6 +118,13 @@ impl Store {
 
     /// A key's string. The first call gets a handle to it from the service, and later ones read
     /// through that without a message, until the key changes. The last 1,024 keys are cached.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut store: kv::Store) -> Result<()> {
+    /// let colour = store.get("colour")?.unwrap_or_default();
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn get(&mut self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         match self.cache.read(key.as_ref())? {
@@ -113,6 +150,13 @@ impl Store {
 
     /// A key's string, from the service. It is quicker than [`get`](Self::get) for a key that is
     /// read only a few times between changes.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut store: kv::Store) -> Result<()> {
+    /// let latest = store.fetch("ticker")?;
+    /// # Ok(()) }
+    /// ```
     pub fn fetch(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         let key = key.as_ref();
         let fits = key.len() <= INLINE_BYTES;
@@ -132,17 +176,40 @@ impl Store {
     }
 
     /// Makes a key hold a string, without a deadline.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut store: kv::Store) -> Result<()> {
+    /// store.set("colour", "blue")?;
+    /// # Ok(()) }
+    /// ```
     pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         self.run(&[b"SET", key.as_ref(), value.as_ref()]).map(drop)
     }
 
     /// Removes a key, and returns whether it existed.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut store: kv::Store) -> Result<()> {
+    /// let existed = store.remove("colour")?;
+    /// # Ok(()) }
+    /// ```
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.run(&[b"DEL", key.as_ref()])? == Reply::Integer(1))
     }
 
     /// Takes a key's string from whoever holds it, to read and write it without the service. It may
     /// grow to `capacity` bytes. There is no lease on a key that does not exist.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut store: kv::Store) -> Result<()> {
+    /// if let Some(mut lease) = store.lease("draft", 4096)? {
+    ///     lease.write("without the service")?;
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn lease(&mut self, key: impl AsRef<[u8]>, capacity: usize) -> Result<Option<Lease>> {
         let key = key.as_ref();
         if key.len() > INLINE_BYTES {
@@ -162,6 +229,13 @@ impl Store {
 
     /// Runs a Redis command. An error in reply becomes an [`Error::Other`] with Redis's text.
     /// Subscribing, and the commands that concern a connection, are refused.
+    ///
+    /// ```no_run
+    /// # use skerry::{kv, prelude::*};
+    /// # fn example(mut store: kv::Store) -> Result<()> {
+    /// store.command(&["RPUSH", "queue", "job"])?;
+    /// # Ok(()) }
+    /// ```
     pub fn command(&self, words: &[impl AsRef<[u8]>]) -> Result<Reply> {
         let words = Vec::from_iter(words.iter().map(AsRef::as_ref));
         let name = words.first().ok_or(Error::InvalidInput)?;

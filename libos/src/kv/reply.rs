@@ -11,6 +11,15 @@ use crate::{Error, Result, abi};
 const MAX_DEPTH: usize = 16;
 
 /// What a [command](super::Store::command) returns.
+///
+/// ```no_run
+/// # use skerry::{kv, prelude::*};
+/// # fn example(mut store: kv::Store) -> Result<()> {
+/// if let kv::Reply::Integer(visits) = store.command(&["INCR", "visits"])? {
+///     println!("visit {visits}");
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     /// Nothing, such as the value of a missing key.

@@ -7,7 +7,22 @@ use crate::{Error, Result};
 
 /// An address and a port: `"127.0.0.1:80"`, `"localhost:80"`, `(Ipv4Addr::UNSPECIFIED, 80)` or a
 /// [`SocketAddrV4`].
+///
+/// ```no_run
+/// # use skerry::{net::*, prelude::*};
+/// # fn example() -> Result<()> {
+/// TcpListener::bind((Ipv4Addr::UNSPECIFIED, 80))?;
+/// # Ok(()) }
+/// ```
 pub trait ToSocketAddr {
+    /// The address that it stands for.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::ToSocketAddr, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// assert_eq!(ToSocketAddr::to_socket_addr(&"localhost:80")?.port(), 80);
+    /// # Ok(()) }
+    /// ```
     fn to_socket_addr(&self) -> Result<SocketAddrV4>;
 }
 

@@ -27,6 +27,7 @@ mod listener;
 mod multiplexer;
 #[doc(hidden)]
 pub mod protocol;
+#[doc(hidden)]
 mod socket;
 mod stream;
 mod table;

@@ -50,6 +50,14 @@ pub struct Multiplexer {
 }
 
 /// One connection of a [`Multiplexer`]. Once it has been closed or lost, it is ignored.
+///
+/// ```no_run
+/// # use skerry::{net, net::Multiplexer, prelude::*};
+/// # fn example(mut multiplexer: Multiplexer, connection: net::Connection) -> Result<()> {
+/// multiplexer.send(connection, b"bye\n")?;
+/// multiplexer.close(connection)?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Connection {
     slot: u16,
@@ -58,17 +66,37 @@ pub struct Connection {
 
 impl Connection {
     /// A small number that no other open connection has, to index a table with.
+    ///
+    /// ```no_run
+    /// # use skerry::{net, prelude::*};
+    /// # fn example(connection: net::Connection) -> Result<()> {
+    /// let mut requests = std::collections::BTreeMap::new();
+    /// requests.insert(connection.index(), 0);
+    /// # Ok(()) }
+    /// ```
     pub fn index(self) -> usize {
         self.slot.into()
     }
 }
 
 /// What has happened to a connection.
+///
+/// ```no_run
+/// # use skerry::{net, net::*, prelude::*};
+/// # fn example(mut multiplexer: Multiplexer, mut events: Events) -> Result<()> {
+/// for (connection, event) in events.iter() {
+///     if let net::Event::Data(bytes) = event {
+///         multiplexer.send(connection, bytes)?;
+///     }
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event<'a> {
     /// It is new, and comes from this address.
     Opened(SocketAddrV4),
+    /// These bytes have arrived.
     Data(&'a [u8]),
     /// Its [`backlog`](Multiplexer::backlog) has run empty.
     Drained,
@@ -79,6 +107,14 @@ pub enum Event<'a> {
 }
 
 /// The events of one [`Multiplexer::receive`].
+///
+/// ```no_run
+/// # use skerry::{net::*, prelude::*};
+/// # fn example(mut multiplexer: Multiplexer) -> Result<()> {
+/// let mut events = Events::new();
+/// multiplexer.receive(&mut events)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Default)]
 pub struct Events {
     batch: Vec<u8>,
@@ -87,11 +123,26 @@ pub struct Events {
 }
 
 impl Events {
+    /// None yet.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::Events, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let mut events = Events::new();
+    /// # Ok(()) }
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// In order. A connection that is closed meanwhile keeps its remaining events.
+    ///
+    /// ```no_run
+    /// # use skerry::{net, net::Events, prelude::*};
+    /// # fn example(mut events: Events) -> Result<()> {
+    /// let opened = events.iter().filter(|(_, it)| matches!(it, net::Event::Opened(_))).count();
+    /// # Ok(()) }
+    /// ```
     pub fn iter(&self) -> impl Iterator<Item = (Connection, Event<'_>)> {
         self.list.iter().map(|(connection, event, range)| match event {
             Event::Data(_) => (*connection, Event::Data(&self.batch[range.clone()])),
@@ -127,6 +178,14 @@ struct Orders {
 }
 
 impl Multiplexer {
+    /// Takes over a listener, and accepts its connections.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::*, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let multiplexer = Multiplexer::new(TcpListener::bind("0.0.0.0:80")?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn new(listener: TcpListener) -> Result<Self> {
         let memory = MemCap::allocate(Area::ALL_BYTES)?;
         let client = listener.0.table.client.multiplex(listener.0.opened.id, &memory);
@@ -135,6 +194,14 @@ impl Multiplexer {
     }
 
     /// Hands over all that has been sent, and asks for events. It has to come before each wait.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::Multiplexer, prelude::*, server};
+    /// # fn example(mut multiplexer: Multiplexer) -> Result<()> {
+    /// multiplexer.flush()?;
+    /// server::wait(&[&multiplexer], None)?;
+    /// # Ok(()) }
+    /// ```
     pub fn flush(&mut self) -> Result<()> {
         if self.exchange.is_none() {
             let len = self.orders.write_to(Area::Exchanged)?;
@@ -146,6 +213,13 @@ impl Multiplexer {
     }
 
     /// Replaces `events` with those that have arrived, which may be none.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::*, prelude::*};
+    /// # fn example(mut multiplexer: Multiplexer, mut events: Events) -> Result<()> {
+    /// multiplexer.receive(&mut events)?;
+    /// # Ok(()) }
+    /// ```
     pub fn receive(&mut self, events: &mut Events) -> Result<()> {
         events.list.clear();
         let Some(exchange) = self.exchange.take_if(|it| it.source().is_none() || it.is_ready())
@@ -169,6 +243,13 @@ impl Multiplexer {
 
     /// Sends `bytes`, at the next [`flush`](Self::flush) or sooner. What the peer has no room for
     /// joins the connection's [`backlog`](Self::backlog). Without memory for that, nothing is sent.
+    ///
+    /// ```no_run
+    /// # use skerry::{net, net::Multiplexer, prelude::*};
+    /// # fn example(mut multiplexer: Multiplexer, connection: net::Connection) -> Result<()> {
+    /// multiplexer.send(connection, b"+OK\r\n")?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn send(&mut self, connection: Connection, bytes: &[u8]) -> Result<()> {
         let Some(peer) = find(&mut self.peers, connection) else { return Ok(()) };
@@ -184,6 +265,13 @@ impl Multiplexer {
 
     /// How many bytes wait in this program's memory for the peer to read. It has no limit: a
     /// program [`pause`](Self::pause)s or [`abort`](Self::abort)s a connection with too many.
+    ///
+    /// ```no_run
+    /// # use skerry::{net, net::Multiplexer, prelude::*};
+    /// # fn example(mut multiplexer: Multiplexer, connection: net::Connection) -> Result<()> {
+    /// let is_slow = multiplexer.backlog(connection) > 1 << 20;
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn backlog(&self, connection: Connection) -> usize {
         let peer = self.peers.get(connection.index()).filter(|peer| peer.is(connection));
@@ -191,16 +279,37 @@ impl Multiplexer {
     }
 
     /// Stops the connection's [`Event::Data`] and [`Event::Ended`], but for those on their way.
+    ///
+    /// ```no_run
+    /// # use skerry::{net, net::Multiplexer, prelude::*};
+    /// # fn example(mut multiplexer: Multiplexer, connection: net::Connection) -> Result<()> {
+    /// multiplexer.pause(connection)?;
+    /// # Ok(()) }
+    /// ```
     pub fn pause(&mut self, connection: Connection) -> Result<()> {
         self.order(connection, Kind::Pause)
     }
 
     /// Undoes [`pause`](Self::pause).
+    ///
+    /// ```no_run
+    /// # use skerry::{net, net::Multiplexer, prelude::*};
+    /// # fn example(mut multiplexer: Multiplexer, connection: net::Connection) -> Result<()> {
+    /// multiplexer.resume(connection)?;
+    /// # Ok(()) }
+    /// ```
     pub fn resume(&mut self, connection: Connection) -> Result<()> {
         self.order(connection, Kind::Resume)
     }
 
     /// Ends the connection after all that was sent on it.
+    ///
+    /// ```no_run
+    /// # use skerry::{net, net::Multiplexer, prelude::*};
+    /// # fn example(mut multiplexer: Multiplexer, connection: net::Connection) -> Result<()> {
+    /// multiplexer.close(connection)?;
+    /// # Ok(()) }
+    /// ```
     pub fn close(&mut self, connection: Connection) -> Result<()> {
         let Some(peer) = find(&mut self.peers, connection) else { return Ok(()) };
         if peer.backlog.is_empty() {
@@ -212,6 +321,13 @@ impl Multiplexer {
     }
 
     /// Resets the connection, and drops what it has not sent.
+    ///
+    /// ```no_run
+    /// # use skerry::{net, net::Multiplexer, prelude::*};
+    /// # fn example(mut multiplexer: Multiplexer, connection: net::Connection) -> Result<()> {
+    /// multiplexer.abort(connection)?;
+    /// # Ok(()) }
+    /// ```
     pub fn abort(&mut self, connection: Connection) -> Result<()> {
         let Some(peer) = find(&mut self.peers, connection) else { return Ok(()) };
         peer.vacate(Kind::Abort, Slot(connection.slot), &mut self.orders)

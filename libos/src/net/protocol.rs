@@ -41,10 +41,20 @@ pub struct Opened {
 }
 
 /// The directions in which a stream ends.
+///
+/// ```no_run
+/// # use skerry::{net::*, prelude::*};
+/// # fn example(stream: TcpStream) -> Result<()> {
+/// stream.shutdown(Shutdown::Both)?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shutdown {
+    /// Nothing more is read.
     Read,
+    /// Nothing more is written, and the peer reads an end.
     Write,
+    /// Neither.
     Both,
 }
 

@@ -43,6 +43,13 @@ impl TcpStream {
     }
 
     /// Connects to a listener of this system. It never waits.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// TcpStream::connect("localhost:80")?.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+    /// # Ok(()) }
+    /// ```
     pub fn connect(address: impl ToSocketAddr) -> Result<Self> {
         let address = address.to_socket_addr()?;
         Self::new(Socket::open(|client| client.open(address))?)
@@ -53,46 +60,111 @@ impl TcpStream {
         &self.socket
     }
 
+    /// The address of this end.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*};
+    /// # fn example(stream: TcpStream) -> Result<()> {
+    /// let port = stream.local_addr().port();
+    /// # Ok(()) }
+    /// ```
     pub fn local_addr(&self) -> SocketAddrV4 {
         self.socket.opened.local
     }
 
+    /// The address of the other end.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*};
+    /// # fn example(stream: TcpStream) -> Result<()> {
+    /// log!("a request from {}", stream.peer_addr());
+    /// # Ok(()) }
+    /// ```
     pub fn peer_addr(&self) -> SocketAddrV4 {
         self.peer
     }
 
     /// Reads, and leaves the bytes for the next read.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*};
+    /// # fn example(stream: TcpStream) -> Result<()> {
+    /// let has_ended = stream.peek(&mut [0])? == 0;
+    /// # Ok(()) }
+    /// ```
     pub fn peek(&self, buffer: &mut [u8]) -> Result<usize> {
         self.receive(buffer, Reading::Peek)
     }
 
     /// Ends one direction or both, for every program that holds the connection.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::*, prelude::*};
+    /// # fn example(stream: TcpStream) -> Result<()> {
+    /// stream.shutdown(Shutdown::Write)?;
+    /// # Ok(()) }
+    /// ```
     pub fn shutdown(&self, how: Shutdown) -> Result<()> {
         self.socket.table.client.shutdown(self.socket.opened.id, how).map_err(explain)
     }
 
     /// Makes reads and writes fail with [`Error::WouldBlock`] rather than wait.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*};
+    /// # fn example(stream: TcpStream) -> Result<()> {
+    /// stream.set_nonblocking(true);
+    /// # Ok(()) }
+    /// ```
     pub fn set_nonblocking(&self, nonblocking: bool) {
         self.socket.nonblocking.set(nonblocking);
     }
 
     /// Makes a read that waits this long fail with [`Error::TIMED_OUT`].
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*, time::Duration};
+    /// # fn example(stream: TcpStream) -> Result<()> {
+    /// stream.set_read_timeout(Some(Duration::from_secs(5)));
+    /// # Ok(()) }
+    /// ```
     pub fn set_read_timeout(&self, timeout: Option<Duration>) {
         self.read_timeout.set(timeout);
     }
 
     /// Makes a write that waits this long fail with [`Error::TIMED_OUT`].
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*, time::Duration};
+    /// # fn example(stream: TcpStream) -> Result<()> {
+    /// stream.set_write_timeout(Some(Duration::from_secs(5)));
+    /// # Ok(()) }
+    /// ```
     pub fn set_write_timeout(&self, timeout: Option<Duration>) {
         self.write_timeout.set(timeout);
     }
 
     /// A capability with which another program can [`adopt`](Self::adopt) the connection. It holds
     /// the connection open too.
+    ///
+    /// ```no_run
+    /// # use skerry::{net::TcpStream, prelude::*, process::Command};
+    /// # fn example(mut command: Command, stream: TcpStream) -> Result<()> {
+    /// command.bequeath("connection", stream.share()?).spawn()?;
+    /// # Ok(()) }
+    /// ```
     pub fn share(&self) -> Result<Session> {
         self.socket.share()
     }
 
     /// The connection that `shared` stands for. It ends when the last program has dropped it.
+    ///
+    /// ```no_run
+    /// # use skerry::{env, net::TcpStream, prelude::*};
+    /// # fn example() -> Result<()> {
+    /// let stream = TcpStream::adopt(&env::granted("connection")?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn adopt(shared: &Session) -> Result<Self> {
         Self::new(Socket::adopt(shared)?)
     }

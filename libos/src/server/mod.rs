@@ -134,6 +134,17 @@ fn with<T>(action: impl FnOnce(&Server) -> T) -> T {
 }
 
 /// The names that the system description lets this program serve. It is an error if there is none.
+///
+/// ```no_run
+/// # use skerry::{prelude::*, server};
+/// # #[skerry::protocol] trait Counter { fn next(&mut self) -> Result<u64>; }
+/// # struct Count; impl Counter for Count { fn next(&mut self) -> Result<u64> { Ok(1) } }
+/// # fn example() -> Result<()> {
+/// for name in server::names()? {
+///     server::listen(&name, |_client| CounterClient::serve(Count))?;
+/// }
+/// # Ok(()) }
+/// ```
 pub fn names() -> Result<Vec<String>> {
     let may_serve = |name: &String| {
         let description = Name::granted(name).and_then(|name| name.as_cap().describe());
