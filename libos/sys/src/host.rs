@@ -134,7 +134,7 @@ macro_rules! entry {
         fn main() {
             if !$crate::host::is_attached() {
                 ::std::eprintln!(
-                    "This program runs inside Skerry. Boot it with `cargo xtask run`."
+                    "This program runs inside Skerry. Boot it with `skerry run` or `cargo xtask run`."
                 );
                 ::std::process::exit(2);
             }

@@ -108,7 +108,7 @@ fn salvage(folder: &Folder, out: &mut impl Write) -> Result<bool> {
     writeln!(out, "kept {kept}, lost {lost}")?;
     writeln!(out, "What was kept is authentic, but may not be the latest that was written.")?;
     if salvaged.lost > 0 {
-        writeln!(out, "What was lost reads as an error; `cargo xtask nvm verify` lists it.")?;
+        writeln!(out, "What was lost reads as an error; `nvm verify` lists it.")?;
     }
     Ok(salvaged.lost == 0)
 }

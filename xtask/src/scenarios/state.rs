@@ -160,7 +160,7 @@ fn salvage_accepts_a_restored_image() -> Result<()> {
     let backup = state.read(Image)?;
     state.run("echo new > /data/x").finish()?.gives("")?;
     fs::write(state.path(Image), backup)?;
-    state.run("true").finish()?.refuses(&["cargo xtask nvm salvage"])?;
+    state.run("true").finish()?.refuses(&["`nvm salvage`"])?;
     state.command("nvm salvage")?.exits(0)?;
     state.run("cat /data/x").finish()?.gives("old\n")
 }

@@ -46,7 +46,7 @@ pub fn boot(devices: NvmDevices) {
         ));
         if recovery.lost_segments > 0 {
             report::tell(format_args!(
-                "part of the NVM is damaged; `cargo xtask nvm verify` shows where"
+                "part of the NVM is damaged; the launcher's `nvm verify` shows where"
             ));
         }
     }

@@ -43,7 +43,7 @@ enum Cause {
 fn advice(error: Error) -> &'static str {
     if error.is_salvageable() {
         ". Nothing was changed. Put the right file back, \
-         or keep what can be read with `cargo xtask nvm salvage`"
+         or keep what can be read with the launcher's `nvm salvage`"
     } else {
         ""
     }
