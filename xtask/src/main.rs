@@ -7,6 +7,7 @@ mod debian;
 mod dist;
 mod driver;
 mod kit;
+mod kv;
 mod nvm;
 mod scenarios;
 mod sim;

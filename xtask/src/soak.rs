@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{cep, nvm};
+use crate::{cep, kv, nvm};
 
 #[derive(clap::Subcommand)]
 pub enum Soak {
@@ -13,11 +13,17 @@ pub enum Soak {
     Files(nvm::kill::Options),
     /// Derive and revoke a million CEP capabilities, and check that the cost is linear
     Cep(cep::Options),
+    /// Kill QEMU under write load many times, and check that the KV service loses and splits nothing
+    Kv(kv::kill::Options),
+    /// Load a million keys into the KV service, reboot, and overwrite them ten times
+    KvKeys(kv::scale::Options),
 }
 
 pub fn run(soak: &Soak) -> Result<ExitCode> {
     match soak {
         Soak::Files(options) => nvm::kill::run(options),
         Soak::Cep(options) => cep::run(options),
+        Soak::Kv(options) => kv::kill::run(options),
+        Soak::KvKeys(options) => kv::scale::run(options),
     }
 }

@@ -10,6 +10,7 @@ mod capabilities;
 mod cep;
 mod files;
 mod ipc;
+mod kv;
 mod objects;
 mod peer;
 
@@ -51,6 +52,11 @@ const BENCHMARKS: &[Benchmark] = &[
     ("data_create_4k", || files::create_write_unlink(files::IN_NVM)),
     ("data_read_4m", || files::read(files::IN_NVM)),
     ("data_write_4m", || files::write(files::IN_NVM)),
+    ("kv_get_cached", kv::cached),
+    ("kv_get_request", kv::request),
+    ("kv_get_miss", kv::miss),
+    ("kv_set", kv::set),
+    ("kv_set_leased", kv::leased_write),
 ];
 
 /// How many batches are timed. The median counts, so the first, which warms up, does not.

@@ -14,6 +14,7 @@ mod cep;
 mod fabric;
 mod files;
 mod gates;
+mod kv;
 mod limits;
 mod net;
 mod objects;
@@ -48,6 +49,7 @@ const SUITES: &[&[Test]] = &[
     files::loans::TESTS,
     files::names::TESTS,
     gates::TESTS,
+    kv::TESTS,
     limits::TESTS,
     net::TESTS,
     objects::dissectors::TESTS,
@@ -75,6 +77,7 @@ fn main() -> Result<ExitCode> {
         ["--echo", port] => net::run_echo(port),
         ["--workshop"] => protocols::run(),
         ["--serial"] => serial::run(),
+        ["--kv", ref rest @ ..] => kv::child(rest),
         ["--child", ref rest @ ..] => processes::child(rest),
         ["--objects", ref rest @ ..] => objects::child(rest).map(|()| ExitCode::SUCCESS),
         ["--cep", ref rest @ ..] => cep::child(rest).map(|()| ExitCode::SUCCESS),

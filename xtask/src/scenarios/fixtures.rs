@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 
 const DEFAULT_SYSTEM: &str = include_str!("../../../system.toml");
@@ -54,6 +55,13 @@ impl Folder {
             (r#"size = "768M""#, data),
         ])
     }
+}
+
+/// Lets this process hold some thousand connections.
+pub fn allow_crowds() -> Result<()> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(4096));
+    Ok(setrlimit(Resource::Nofile, Rlimit { current, maximum })?)
 }
 
 /// Bytes of every value, in an order that depends on `seed` and has no short period.

@@ -27,6 +27,7 @@ mod gdb;
 mod inspection;
 mod interactive;
 mod kernels;
+mod kv;
 mod machines;
 mod network;
 mod nginx;
@@ -53,6 +54,7 @@ impl Scenario {
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [
         gdb::SCENARIOS,
+        kv::SCENARIOS,
         state::SCENARIOS,
         add::SCENARIOS,
         files::SCENARIOS,

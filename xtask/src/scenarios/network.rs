@@ -6,7 +6,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::fixtures::{Folder, noise};
 use crate::driver::{Run, Served};
@@ -41,9 +40,7 @@ fn is_reset(mut stream: &TcpStream) -> Result<()> {
 
 fn a_crowd_is_served_beside_a_client_that_never_reads() -> Result<()> {
     const CROWD: usize = 1500;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let current = current.map(|current| current.max(2 * CROWD as u64));
-    setrlimit(Resource::Nofile, Rlimit { current, maximum })?;
+    super::fixtures::allow_crowds()?;
     let system = boot(Run::line(START_ECHO))?;
 
     let mut deaf = system.connect(ECHO)?;

@@ -7,6 +7,7 @@ use core::ops::Range;
 
 use super::change::{Change, Outline};
 use super::{Db, Entry, Full, Keyspace, Kind, Value};
+use crate::memory;
 use crate::value::Score;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +34,7 @@ impl Keyspace {
         if let Some(Entry { value: Value::String(text), .. }) =
             self.databases[db.index()].keys.get_mut(key)
         {
-            text.reserve(end)?;
+            text.reserve(end, memory::has_room)?;
         }
         self.add(db, key, Kind::String, Change::Write { offset, bytes });
         Ok(())

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::lap::Lap;
 use super::{Full, UnixMillis};
-use crate::memory;
 use crate::value::{Bytes, Hash, List, Set, SortedSet};
 
 /// What a key takes beyond its own bytes and its value's.
@@ -125,7 +124,7 @@ impl Deref for Text {
 
 impl Text {
     /// Makes it ready for writes that end by `len`, if the heap has room.
-    pub(super) fn reserve(&mut self, len: usize) -> Result<(), Full> {
+    pub(super) fn reserve(&mut self, len: usize, has_room: fn(usize) -> bool) -> Result<(), Full> {
         let len = len.max(self.len());
         let capacity = match &self.0 {
             Place::Edited(bytes) if len <= bytes.capacity() => return Ok(()),
@@ -133,7 +132,7 @@ impl Text {
             Place::Whole(_) => len,
         };
         let mut bytes = Vec::new();
-        if !memory::has_room(capacity) || bytes.try_reserve_exact(capacity).is_err() {
+        if !has_room(capacity) || bytes.try_reserve_exact(capacity).is_err() {
             return Err(Full);
         }
         bytes.extend_from_slice(self);

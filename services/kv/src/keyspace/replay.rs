@@ -61,7 +61,7 @@ impl Keyspace {
                 if let Some(entry) = self.databases[db.index()].keys.get_mut(key)
                     && let Value::String(text) = &mut entry.value
                 {
-                    text.reserve(end).map_err(|_| Fault::OutOfMemory)?;
+                    text.reserve(end, memory::can_borrow).map_err(|_| Fault::OutOfMemory)?;
                 }
                 self.edit(db, key, change);
             }
@@ -97,6 +97,6 @@ impl Keyspace {
     fn make_room(&mut self, bytes: usize, elements: usize) -> Result<(), Fault> {
         while self.free_flushed() {}
         let bytes = super::Usage::at_most(bytes, elements).memory_bytes;
-        if memory::has_room(bytes as usize) { Ok(()) } else { Err(Fault::OutOfMemory) }
+        if memory::can_borrow(bytes as usize) { Ok(()) } else { Err(Fault::OutOfMemory) }
     }
 }
