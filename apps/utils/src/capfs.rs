@@ -72,7 +72,7 @@ pub fn run(invocation: &mut Invocation) -> Result<()> {
             let result = action(&mut inner, &root, &operands);
             inner.report(result);
         }
-        Err(Refusal::Help) => inner.print(manual),
+        Err(Refusal::Help) => inner.print_help(),
         Err(Refusal::Usage(message)) => inner.misuse(message),
     }
     invocation.status = inner.finish();
@@ -154,13 +154,18 @@ fn put(invocation: &mut Invocation, root: &Dir, paths: &[&str]) -> Result<()> {
 
 fn fill(file: &File, mut offset: u64) -> Result<()> {
     let (mut input, mut buffer) = (io::stdin(), vec![0; BUFFER_BYTES]);
+    let mut filled = 0;
     loop {
-        let count = input.read(&mut buffer)?;
+        // Each write commits, so a pipe's small pieces are gathered first.
+        let count = input.read(&mut buffer[filled..])?;
+        filled += count;
+        if count == 0 || filled == buffer.len() {
+            file.write_at(offset, &buffer[..filled])?;
+            offset += core::mem::take(&mut filled) as u64;
+        }
         if count == 0 {
             return Ok(());
         }
-        file.write_at(offset, &buffer[..count])?;
-        offset += count as u64;
     }
 }
 

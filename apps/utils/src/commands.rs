@@ -160,7 +160,7 @@ impl Utility {
                 let result = (self.run)(&mut invocation);
                 invocation.report(result);
             }
-            Err(Refusal::Help) => invocation.print(self.manual),
+            Err(Refusal::Help) => invocation.print_help(),
             Err(Refusal::Usage(message)) => invocation.misuse(message),
         }
         invocation.finish()

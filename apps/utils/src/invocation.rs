@@ -67,7 +67,20 @@ impl<'a> Invocation<'a> {
 
     /// Reports bad arguments.
     pub fn misuse(&mut self, message: impl Display) {
-        self.complain(Status::USAGE, format_args!("{message}\n{}", self.manual.usage()));
+        let usage = self.with_name(self.manual.usage());
+        self.complain(Status::USAGE, format_args!("{message}\n{usage}"));
+    }
+
+    pub fn print_help(&mut self) {
+        self.print(self.with_name(self.manual.to_string()));
+    }
+
+    /// A verb's manual does not know which command it belongs to.
+    fn with_name(&self, usage: String) -> String {
+        if self.name == self.manual.name() {
+            return usage;
+        }
+        usage.replacen(' ', &format!(" {} ", self.name), 1)
     }
 
     fn complain(&mut self, status: Status, message: impl Display) {

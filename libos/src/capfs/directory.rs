@@ -44,13 +44,7 @@ impl Dir {
 
     /// The directory that is the realm's root `name`, which is first made if there is none.
     pub fn root(cep: &Cep, name: &str) -> Result<Self> {
-        if matches!(cep.root(name), Err(Error::Cep(Fault::NoSuchRoot))) {
-            match cep.create_root(name, Self::new(cep)?.handle()) {
-                Ok(()) | Err(Error::Cep(Fault::RootExists)) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Node::from_handle(cep.root(name)?)?.into_dir()
+        Node::from_handle(cep.root_or(name, || Ok(Self::new(cep)?.0))?)?.into_dir()
     }
 
     /// The capability, to transfer, to store or to [link](Self::link).
@@ -102,7 +96,7 @@ impl Dir {
         self.insert(path, target, Taken::Refuse)
     }
 
-    /// Like [`link`](Self::link), but replaces an entry of that name unless it is a directory.
+    /// Like [`link`](Self::link), but replaces an entry of that name, if that is a file.
     pub fn replace(&self, path: &str, target: &Handle) -> Result<()> {
         self.insert(path, target, Taken::Replace)
     }
@@ -130,7 +124,7 @@ impl Dir {
         })
     }
 
-    /// Moves an entry, and replaces one at `to` unless that is a directory.
+    /// Moves an entry, and replaces one at `to` if that is a file.
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         let (from, to) = (components(from)?, components(to)?);
         let ((source, old), (target, new)) = (self.parent(&from)?, self.parent(&to)?);
@@ -165,6 +159,7 @@ fn place_for(table: &mut Table, name: &str, taken: Taken) -> Result<Place> {
     }
     match table.get(name).and_then(Node::from_handle) {
         Ok(Node::Dir(_)) => Err(Error::IsADirectory),
+        Ok(Node::Share(_)) => Err(Error::other("nobody could revoke the share of that name then")),
         _ => Ok(place),
     }
 }

@@ -43,7 +43,7 @@ pub use pointer::{CapPtr, Link, Plain};
 use protocol::{BufferId, CapabilitiesClient, Naming, Scope};
 pub use types::{ClientId, HandleId, Metadata, ObjectType, Party, Permissions, Usage};
 
-use crate::cap::{MemCap, Session};
+use crate::cap::{MemCap, SendCap, Session};
 use crate::{Error, Result, env};
 
 /// The size and alignment of a *slot*: the memory that a stored capability takes.
@@ -92,12 +92,18 @@ struct Connection {
     server: CapabilitiesClient,
     /// For data that does not fit a message.
     buffer: OnceCell<(MemCap, BufferId)>,
+    /// For invocations.
+    crossings: OnceCell<SendCap>,
 }
 
 /// Takes up a session from [`Cep::clone_table`]. One program at a time should use it.
 impl From<Session> for Cep {
     fn from(session: Session) -> Self {
-        Self(Rc::new(Connection { server: session.into(), buffer: OnceCell::new() }))
+        Self(Rc::new(Connection {
+            server: session.into(),
+            buffer: OnceCell::new(),
+            crossings: OnceCell::new(),
+        }))
     }
 }
 
@@ -206,11 +212,19 @@ impl Cep {
     /// # Ok(()) }
     /// ```
     pub fn root_or_allocate(&self, name: &str, bytes: u64) -> Result<Handle> {
+        self.root_or(name, || self.allocate(bytes))
+    }
+
+    pub(crate) fn root_or(
+        &self,
+        name: &str,
+        make: impl FnOnce() -> Result<Handle>,
+    ) -> Result<Handle> {
         match self.root(name) {
             Err(Error::Cep(Fault::NoSuchRoot)) => {}
             found => return found,
         }
-        match self.create_root(name, &self.allocate(bytes)?) {
+        match self.create_root(name, &make()?) {
             Ok(()) | Err(Error::Cep(Fault::RootExists)) => self.root(name),
             Err(error) => Err(error),
         }

@@ -90,9 +90,19 @@ pub fn persist(
 /// Sends `request`, and returns the port with the reply in its inbox.
 #[inline(always)]
 pub fn round_trip(cap: &Cap, request: &[u8], deadline: Time) -> Result<Port> {
+    round_trip_with(cap, deadline, |port| Ok(port.stage(request)?))
+}
+
+/// The same for a request that `write` makes in the outbox.
+#[inline(always)]
+pub fn round_trip_with(
+    cap: &Cap,
+    deadline: Time,
+    write: impl FnOnce(&mut Port) -> Result<usize>,
+) -> Result<Port> {
     let mut port = Port::open(Mailbox::Main);
     let slot = context::with(|context| context.calls.find(&mut port))?;
-    let len = port.stage(request)?;
+    let len = write(&mut port)?;
     let reply = Sources::of(Source::call(slot));
     if let Err(error) =
         persist(cap, deadline, |endpoint| port.call(endpoint, len, slot, reply, deadline))
@@ -126,7 +136,7 @@ fn recover(port: &mut Port, slot: CallSlot, deadline: Time, error: abi::Error) -
 
 /// Replaces the request in `message` with its reply.
 #[inline(never)]
-pub fn transact(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<()> {
+fn transact(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<()> {
     let port = round_trip(cap, message, deadline)?;
     message.clear();
     message.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)

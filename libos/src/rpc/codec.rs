@@ -11,7 +11,7 @@ use crate::{MAX_MESSAGE_BYTES, Result, abi, context};
 /// A message outside the mailbox, so that making or reading it may involve other calls.
 pub type Buffer = ArrayVec<u8, MAX_MESSAGE_BYTES>;
 
-pub struct Append<'a>(pub &'a mut Buffer);
+struct Append<'a>(&'a mut Buffer);
 
 impl Flavor for Append<'_> {
     type Output = ();

@@ -10,10 +10,9 @@ mod codec;
 mod ferry;
 mod pending;
 
-pub(crate) use call::{CallSlots, LISTEN_SLOT, connect, persist, round_trip, transact};
+pub(crate) use call::{CallSlots, LISTEN_SLOT, connect, persist, round_trip, round_trip_with};
 pub use call::{call, exchange};
-pub use codec::Buffer;
-pub(crate) use codec::{Append, decode, encode};
+pub(crate) use codec::{Buffer, decode, encode};
 pub(crate) use ferry::{Ferry, Parcel, blame, deserialize_cap, serialize_cap};
 pub use pending::{Pending, start};
 pub use serde_bytes::Bytes as Slice;

@@ -75,30 +75,87 @@ pub fn wake_at(time: Instant) {
 /// # Ok(()) }
 /// ```
 pub fn wait(things: &[&dyn Waitable], deadline: Option<Instant>) -> Result<Event> {
+    wait_with(things, deadline, ())
+}
+
+/// Messages that a server handles without leaving the mailbox.
+pub(super) trait Shortcut {
+    fn sources(&self) -> Sources;
+    /// Handles its own messages, and waits for `sources`, until the inbox holds another.
+    fn take(&mut self, port: &mut Port, sources: Sources, watch: &mut Watch) -> abi::Result<()>;
+}
+
+impl Shortcut for () {
+    fn sources(&self) -> Sources {
+        Sources::NONE
+    }
+
+    #[inline(always)]
+    fn take(&mut self, _: &mut Port, _: Sources, _: &mut Watch) -> abi::Result<()> {
+        Ok(())
+    }
+}
+
+/// Notices a deadline while requests keep coming. The DTU does only when there is nothing to do.
+pub(super) struct Watch {
+    given: Time,
+    /// The deadline that was found to be far off, and how many more requests go by unchecked.
+    far: (Time, u8),
+}
+
+impl Watch {
+    /// Reading the clock costs a tenth of a request, so a deadline this far off is checked seldom.
+    const FAR_NANOS: u64 = 100_000_000;
+    const UNCHECKED_REQUESTS: u8 = 15;
+
+    #[inline(always)]
+    pub fn deadline(&self) -> Time {
+        self.given.min(with(|server| server.alarm.get()))
+    }
+
+    #[inline(always)]
+    pub fn has_passed(&mut self, deadline: Time) -> bool {
+        if deadline == Time::NEVER {
+            return false;
+        }
+        if self.far.0 == deadline && self.far.1 > 0 {
+            self.far.1 -= 1;
+            return false;
+        }
+        let left_nanos = deadline.0.saturating_sub(sys::now().0);
+        if left_nanos > Self::FAR_NANOS {
+            self.far = (deadline, Self::UNCHECKED_REQUESTS);
+        }
+        left_nanos == 0
+    }
+}
+
+#[inline(always)]
+pub(super) fn wait_with(
+    things: &[&dyn Waitable],
+    deadline: Option<Instant>,
+    mut shortcut: impl Shortcut,
+) -> Result<Event> {
+    let mut watch = Watch { given: Instant::deadline(deadline), far: (Time::NEVER, 0) };
     let others = match wait::sources(things) {
-        Ok(sources) => sources | NOTICES,
+        Ok(sources) => Sources(sources.0 | shortcut.sources().0) | NOTICES,
         Err(position) => return Ok(Event::Ready(position)),
     };
     let (mut request, mut reply) = (Buffer::new(), Buffer::new());
     let (mut outgoing, mut first) = (Outgoing::None, true);
     loop {
         let gate = with(|server| server.gate.get().map(|gate| gate.endpoint()));
-        let deadline = Instant::deadline(deadline).min(with(|server| server.alarm.get()));
-        // The DTU notices a deadline only when there is nothing to do, which may be never.
-        if deadline != Time::NEVER && !first && sys::now() >= deadline {
+        let deadline = watch.deadline();
+        if !first && watch.has_passed(deadline) {
             let _ = outgoing.send(&reply);
             return Ok(timeout());
         }
         first = false;
 
         let mut port = Port::open(Mailbox::Main);
-        match send_and_wait(
-            &mut port,
-            outgoing,
-            &reply,
-            gate.map_or(others, |gate| others | gate),
-            deadline,
-        ) {
+        let sources = gate.map_or(others, |gate| others | gate);
+        let arrived = send_and_wait(&mut port, outgoing, &reply, sources, deadline);
+        match arrived.and_then(|()| shortcut.take(&mut port, sources, &mut watch)) {
             Err(abi::Error::TimedOut) => return Ok(timeout()),
             result => result?,
         }

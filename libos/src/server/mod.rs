@@ -42,7 +42,7 @@ use core::cell::{Cell, OnceCell, RefCell};
 
 pub use events::{Event, run, wait, wake_at};
 #[doc(hidden)]
-pub use relay::{Caller, Relay};
+pub use relay::{Caller, Relay, wait_relaying};
 pub use reply::{Reply, defer};
 #[doc(hidden)]
 pub use request::Request;

@@ -1,61 +1,110 @@
-//! Answering other calls than the one in hand, for a server that passes control between clients.
+//! Passing control between clients, for a server that answers one's request to another.
+//!
+//! Such requests come through a gate of their own. Each is handled where it arrives, and its answer
+//! is written where it leaves from.
 
-use super::reply::{Outgoing, Route, Way};
-use super::{Request, with};
-use crate::abi::dtu::Ticket;
-use crate::rpc::Buffer;
-use crate::{Error, Result};
+use super::events::{Event, Shortcut, Watch, wait_with};
+use crate::abi::dtu::{Arrival, Header, Mailbox, Sources, Ticket};
+use crate::abi::{self, Label};
+use crate::cap::ReceiveGate;
+use crate::sys::Port;
+use crate::time::Instant;
+use crate::{MAX_MESSAGE_BYTES, Result, wait};
 
 /// A client that waits for a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Caller(pub Ticket);
 
-/// Sends replies. The last one leaves with the server's next wait, if it can.
+/// Sends replies. Each leaves when the next is made, and the last with the server's next wait.
 pub struct Relay<'a> {
-    reply: &'a mut Buffer,
-    unsent: Option<Caller>,
+    room: &'a mut [u8],
+    unsent: Option<(Ticket, usize)>,
 }
 
 impl Relay<'_> {
-    /// For replies while no request is in hand.
+    /// For replies outside [`wait_relaying`].
     pub fn apart<T>(action: impl FnOnce(&mut Relay) -> T) -> T {
-        let mut relay = Relay { reply: &mut Buffer::new(), unsent: None };
+        let mut relay = Relay { room: &mut [0; MAX_MESSAGE_BYTES], unsent: None };
         let result = action(&mut relay);
         relay.flush();
         result
     }
 
-    /// Room for a reply to `caller`.
+    /// `write` makes the reply, and returns its length.
     #[inline(always)]
-    pub fn to(&mut self, caller: Caller) -> &mut Buffer {
-        if self.unsent.is_some() {
-            self.flush();
+    pub fn reply(&mut self, Caller(ticket): Caller, write: impl FnOnce(&mut [u8]) -> usize) {
+        if let Some(unsent) = self.unsent {
+            send(unsent, self.room);
         }
-        self.unsent = Some(caller);
-        self.reply
+        self.unsent = Some((ticket, write(self.room)));
     }
 
-    #[inline(never)]
-    fn flush(&mut self) {
-        if let Some(Caller(ticket)) = self.unsent.take() {
-            // It fails only if the caller has stopped waiting.
-            let _ = Outgoing::Reply(ticket).send(self.reply);
-        }
-        self.reply.clear();
+    fn flush(self) {
+        self.unsent.into_iter().for_each(|unsent| send(unsent, self.room));
     }
 }
 
-impl Request<'_> {
-    /// Gives `action` the arguments of this request, and the duty to answer its caller some day.
+#[cold]
+fn send((ticket, len): (Ticket, usize), room: &[u8]) {
+    let mut port = Port::open(Mailbox::Spare);
+    // It fails only if the caller has stopped waiting.
+    let _ = port.stage(&room[..len]).and_then(|len| port.reply(ticket, len));
+}
+
+/// Like [`wait`](super::wait), and gives `handle` each call that comes through `gate`. That may
+/// make system calls, but no other calls.
+#[inline]
+pub fn wait_relaying(
+    gate: &ReceiveGate,
+    deadline: Option<Instant>,
+    handle: impl FnMut(Label, Caller, &[u8], &mut Relay),
+) -> Result<Event> {
+    wait_with(&[], deadline, Relaying { gate, handle })
+}
+
+struct Relaying<'a, F> {
+    gate: &'a ReceiveGate,
+    handle: F,
+}
+
+impl<F: FnMut(Label, Caller, &[u8], &mut Relay)> Shortcut for Relaying<'_, F> {
+    fn sources(&self) -> Sources {
+        Sources::of(self.gate.endpoint())
+    }
+
     #[inline(always)]
-    pub fn relay(&mut self, action: impl FnOnce(Caller, &[u8], &mut Relay)) -> Result<()> {
-        let Some(Route { way: Way::Call(ticket), .. }) = with(|server| server.current.get()) else {
-            return Err(Error::Unsupported);
-        };
-        let mut relay = Relay { reply: self.reply, unsent: None };
-        action(Caller(ticket), self.arguments, &mut relay);
-        let route = relay.unsent.map(|caller| Route { way: Way::Call(caller.0), session: None });
-        with(|server| server.current.set(route));
+    fn take(&mut self, port: &mut Port, sources: Sources, watch: &mut Watch) -> abi::Result<()> {
+        let own = self.gate.endpoint();
+        if port.header().source == own { self.run(port, sources, watch) } else { Ok(()) }
+    }
+}
+
+impl<F: FnMut(Label, Caller, &[u8], &mut Relay)> Relaying<'_, F> {
+    #[inline(never)]
+    fn run(&mut self, port: &mut Port, sources: Sources, watch: &mut Watch) -> abi::Result<()> {
+        let own = self.gate.endpoint();
+        while let Header { source, label, ticket, arrival, .. } = port.header()
+            && source == own
+        {
+            let (request, room) = port.both();
+            let mut relay = Relay { room, unsent: None };
+            if arrival == Arrival::Call {
+                (self.handle)(label, Caller(ticket), request, &mut relay);
+            }
+            let deadline = watch.deadline();
+            if watch.has_passed(deadline) {
+                relay.flush();
+                return Err(abi::Error::TimedOut);
+            }
+            let waited = match relay.unsent {
+                Some((ticket, len)) => port.reply_wait(ticket, len, sources, deadline),
+                None => port.wait(sources, deadline),
+            };
+            match waited {
+                Err(abi::Error::Interrupted) => wait::until_arrival(port, sources, deadline)?,
+                waited => waited?,
+            }
+        }
         Ok(())
     }
 }

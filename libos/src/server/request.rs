@@ -17,9 +17,9 @@ use crate::{Error, Result, context};
 /// A request on its way through a protocol's dispatch.
 pub struct Request<'a> {
     opcode: u32,
-    pub(super) arguments: &'a [u8],
+    arguments: &'a [u8],
     session: Label,
-    pub(super) reply: &'a mut Buffer,
+    reply: &'a mut Buffer,
 }
 
 impl<'a> Request<'a> {

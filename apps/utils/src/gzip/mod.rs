@@ -152,6 +152,7 @@ impl Options {
 fn replace<T>(target: &str, like: &Metadata, fill: impl FnOnce(File) -> Result<T>) -> Result<T> {
     let draft = path::join(path::parent(target), &format!(".cgzip-{}", process::id()));
     let finished = File::create(&draft).and_then(fill).and_then(|result| {
+        fs::check_closed()?;
         fs::set_times(&draft, like.accessed(), like.modified())?;
         fs::set_permissions(&draft, like.mode())?;
         fs::rename(&draft, target).map(|()| result)

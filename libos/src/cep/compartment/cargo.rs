@@ -1,65 +1,79 @@
 //! The handles in a method's arguments or result, which travel beside the encoded value.
 
+use alloc::rc::Rc;
+use core::cell::{Cell, RefCell};
+
 use arrayvec::ArrayVec;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-use zerocopy::IntoBytes;
 
-use super::protocol::{Body, Carried, Tenure};
-use super::{MAX_CAPABILITIES, MAX_PAYLOAD_BYTES, with};
-use crate::cep::{Cep, Handle};
-use crate::rpc::{self, Buffer, Ferry};
-use crate::{Error, Result, abi};
+use super::protocol::{Body, Carried, Departure, HEAD_BYTES, Tenure};
+use super::{MAX_CAPABILITIES, MAX_PAYLOAD_BYTES};
+use crate::abi::wire;
+use crate::cep::{Cep, Connection, Fault, Handle};
+use crate::{Error, Result, abi, context, rpc};
 
 /// The handles of the value that is being encoded, or those yet to be decoded, last first.
 pub struct Cargo {
-    /// `None` outside a crossing.
-    cep: Option<Cep>,
-    carried: ArrayVec<Carried, MAX_CAPABILITIES>,
-    tenure: Tenure,
+    carried: RefCell<ArrayVec<Carried, MAX_CAPABILITIES>>,
+    /// While encoding: whose handles they have to be, and for how long they go.
+    sender: Cell<Option<*const Connection>>,
+    tenure: Cell<Tenure>,
+    /// While decoding: whose they are.
+    receiver: RefCell<Option<Cep>>,
 }
 
 impl Cargo {
     pub const fn new() -> Self {
-        Self { cep: None, carried: ArrayVec::new_const(), tenure: Tenure::Given }
+        Self {
+            carried: RefCell::new(ArrayVec::new_const()),
+            sender: Cell::new(None),
+            tenure: Cell::new(Tenure::Given),
+            receiver: RefCell::new(None),
+        }
     }
 }
 
 #[inline(always)]
-fn with_cargo<T>(action: impl FnOnce(&mut Cargo) -> T) -> T {
-    with(|state| action(&mut state.cargo.borrow_mut()))
+fn with<T>(action: impl FnOnce(&Cargo) -> T) -> T {
+    super::with(|state| action(&state.cargo))
 }
 
-/// Appends `value` and its handles to `message`.
+/// Writes a request with `value` and its handles to `room`, and returns its length.
 #[inline(always)]
-pub fn encode<T: Serialize>(cep: &Cep, value: &T, message: &mut Buffer) -> Result<()> {
-    let start = message.len();
-    with_cargo(|cargo| cargo.cep = Some(cep.clone()));
-    let encoded = rpc::encode(Ferry::None, value, message);
-    let fits = message.len() - start <= MAX_PAYLOAD_BYTES;
-    with_cargo(|cargo| {
-        cargo.cep = None;
-        if fits {
-            if !cargo.carried.is_empty() {
-                message.extend(cargo.carried.as_bytes().iter().copied());
-            }
-            message.push(cargo.carried.len() as u8);
-        }
-        cargo.carried.clear();
-    });
-    encoded?;
-    if fits { Ok(()) } else { Err(abi::Error::MessageTooLong.into()) }
+pub fn encode<T: Serialize>(
+    cep: &Cep,
+    departure: Departure,
+    value: &T,
+    room: &mut [u8],
+) -> Result<usize> {
+    with(|cargo| cargo.sender.set(Some(Rc::as_ptr(&cep.0))));
+    let encoded = wire::encode(value, &mut room[HEAD_BYTES..][..MAX_PAYLOAD_BYTES]);
+    with(|cargo| {
+        cargo.sender.set(None);
+        let mut carried = cargo.carried.borrow_mut();
+        let len = encoded.map(|len| departure.write(room, len, &carried));
+        carried.clear();
+        len.map_err(cause)
+    })
 }
 
 /// Decodes a value with its handles, and drops any that it has no place for.
 #[inline(always)]
 pub fn decode<'a, T: Deserialize<'a>>(cep: &Cep, body: Body<'a>) -> Result<T> {
-    if body.carried.is_empty() {
-        return rpc::decode(Ferry::None, body.payload);
+    let has_handles = !body.carried.is_empty();
+    if has_handles {
+        unload(cep, body.carried);
     }
-    unload(cep, body.carried);
-    let value = rpc::decode(Ferry::None, body.payload);
-    discard_rest();
+    let value = wire::decode(body.payload).map_err(cause);
+    if has_handles {
+        discard_rest();
+    }
     value
+}
+
+#[cold]
+fn cause(error: abi::Error) -> Error {
+    context::with(|context| context.ferry_error.take()).unwrap_or(error.into())
 }
 
 /// Drops the handles of a body that nobody will read.
@@ -70,19 +84,20 @@ pub fn discard(cep: &Cep, body: Body) {
 }
 
 fn unload(cep: &Cep, carried: &[Carried]) {
-    with_cargo(|cargo| {
-        cargo.cep = Some(cep.clone());
-        cargo.carried.extend(carried.iter().rev().copied());
+    with(|cargo| {
+        cargo.receiver.replace(Some(cep.clone()));
+        cargo.carried.borrow_mut().extend(carried.iter().rev().copied());
     });
 }
 
 fn discard_rest() {
     while next().is_some() {}
-    with_cargo(|cargo| cargo.cep = None);
+    with(|cargo| cargo.receiver.take());
 }
 
 fn next() -> Option<Handle> {
-    let (cep, carried) = with_cargo(|cargo| cargo.cep.clone().zip(cargo.carried.pop()))?;
+    let (cep, carried) =
+        with(|cargo| cargo.receiver.borrow().clone().zip(cargo.carried.borrow_mut().pop()))?;
     Some(match carried.tenure() {
         Tenure::Given => cep.adopt(carried.handle()),
         // The server takes it out of the table.
@@ -96,9 +111,9 @@ pub struct Lent<'a, T: ?Sized>(pub &'a T);
 impl<T: Serialize + ?Sized> Serialize for Lent<'_, T> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        with_cargo(|cargo| cargo.tenure = Tenure::Lent);
+        with(|cargo| cargo.tenure.set(Tenure::Lent));
         let result = self.0.serialize(serializer);
-        with_cargo(|cargo| cargo.tenure = Tenure::Given);
+        with(|cargo| cargo.tenure.set(Tenure::Given));
         result
     }
 }
@@ -106,10 +121,12 @@ impl<T: Serialize + ?Sized> Serialize for Lent<'_, T> {
 /// A handle can be an argument or a result of a [class](crate::class)'s method, and of nothing else.
 impl Serialize for Handle {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let loaded = with_cargo(|cargo| {
-            let id = cargo.cep.as_ref().ok_or(Error::Unsupported)?.own(self)?;
-            let carried = Carried::new(id, cargo.tenure);
-            cargo.carried.try_push(carried).map_err(|_| Error::TooManyCapabilities)
+        let loaded = with(|cargo| {
+            if cargo.sender.get().ok_or(Error::Unsupported)? != Rc::as_ptr(&self.cep().0) {
+                return Err(Fault::ForeignHandle.into());
+            }
+            let carried = Carried::new(self.id(), cargo.tenure.get());
+            cargo.carried.borrow_mut().try_push(carried).map_err(|_| Error::TooManyCapabilities)
         });
         loaded.map_err(|error| <S::Error as ser::Error>::custom(rpc::blame(error)))?;
         serializer.serialize_unit()

@@ -7,7 +7,7 @@ use core::ops::Deref;
 use super::protocol::{Home, ObjectId};
 use super::{Object, SESSION, objects, seal};
 use crate::abi::object::Limits;
-use crate::cep::{Cep, Fault, Handle, Permissions, SLOT_BYTES};
+use crate::cep::{Cep, Handle, Permissions, SLOT_BYTES};
 use crate::process::{Child, Command};
 use crate::time::Duration;
 use crate::{Error, Result, abi, env, system};
@@ -44,17 +44,10 @@ impl<O: From<Object>> Class<O> {
     /// A class that has the same type at every boot, because it keeps that in the root `name`.
     /// An object that was stored works again once its data is instantiated again.
     pub fn persistent(cep: &Cep, name: &str, command: &Command) -> Result<Self> {
-        let kept = match cep.root(name) {
-            Err(Error::Cep(Fault::NoSuchRoot)) => {
-                let fresh = cep.allocate(SLOT_BYTES)?;
-                fresh.store_cap(0, &cep.new_type()?)?;
-                match cep.create_root(name, &fresh) {
-                    Ok(()) | Err(Error::Cep(Fault::RootExists)) => cep.root(name)?,
-                    Err(error) => return Err(error),
-                }
-            }
-            found => found?,
-        };
+        let kept = cep.root_or(name, || {
+            let fresh = cep.allocate(SLOT_BYTES)?;
+            fresh.store_cap(0, &cep.new_type()?).map(|()| fresh)
+        })?;
         Ok(Self::of(kept.load_cap(0)?, kept.derive(0..1, CODE)?, command))
     }
 

@@ -7,41 +7,38 @@ use serde::{Deserialize, Serialize};
 
 pub use super::cargo::Lent;
 pub use super::hosted::host;
-use super::protocol::{Arrival, Body, CROSS, Departure, Method, OK, append, split};
-use super::{Object, cargo, hosted, inside};
-use crate::abi::{Time, wire};
+use super::protocol::{Arrival, Body, Departure, Method};
+use super::{Object, cargo, hosted, inside, objects};
+use crate::abi::Time;
+use crate::cap::{Capability, SendCap};
 use crate::cep::{Cep, Fault, Permissions};
 use crate::rpc::{self, Buffer};
-use crate::{Error, Result, abi};
+use crate::sys::Port;
+use crate::{Error, Result};
 
-/// Sends `departure` with `value`, and leaves the reply in `message`.
+/// Sends `departure` with `value`, and returns the port with the reply in its inbox.
 #[inline(always)]
-fn cross<T: Serialize>(
-    cep: &Cep,
-    departure: Departure,
-    value: &T,
-    message: &mut Buffer,
-) -> Result<()> {
-    message.clear();
-    append(message, &(CROSS.to_le_bytes(), departure));
-    cargo::encode(cep, value, message)?;
-    rpc::transact(&cep.server().session().cap, message, Time::NEVER)
-}
-
-#[inline(always)]
-fn arrival(message: &[u8]) -> Result<(Arrival, Body<'_>)> {
-    match message {
-        [OK, rest @ ..] => split(rest),
-        _ => Err(refusal(message)),
-    }
+fn cross<T: Serialize>(cep: &Cep, departure: Departure, value: &T) -> Result<Port> {
+    let gate = cep.0.crossings.get().map_or_else(|| open_gate(cep), Ok)?;
+    rpc::round_trip_with(
+        gate.as_cap(),
+        Time::NEVER,
+        #[inline(always)]
+        |port| cargo::encode(cep, departure, value, port.both().1),
+    )
 }
 
 #[cold]
-fn refusal(message: &[u8]) -> Error {
-    match wire::decode::<Result<()>>(message) {
-        Ok(Err(error)) => error,
-        _ => abi::Error::Malformed.into(),
-    }
+fn open_gate(cep: &Cep) -> Result<&SendCap> {
+    let gate = objects(cep).gate()?;
+    Ok(cep.0.crossings.get_or_init(|| gate))
+}
+
+/// Moves the reply to `message`, so that other calls can be made while it is read.
+#[inline(always)]
+fn keep(port: Port, message: &mut Buffer) -> Result<()> {
+    message.clear();
+    message.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)
 }
 
 /// Invokes a method, and until it returns serves the objects that this program hosts.
@@ -53,27 +50,29 @@ pub fn invoke<A: Serialize, R: DeserializeOwned>(
 ) -> Result<R> {
     let cep = object.code.cep();
     let (code, data) = (object.code.id(), cep.own(&object.data)?);
-    let mut message = Buffer::new();
-    cross(cep, Departure::Invoke { code, data, method: Method(method) }, arguments, &mut message)?;
-    loop {
-        match arrival(&message)? {
-            (Arrival::Returned, body) => return cargo::decode(cep, body)?,
-            _ => call_back(cep, &mut message)?,
-        }
+    let port = cross(cep, Departure::Invoke { code, data, method: Method(method) }, arguments)?;
+    match Arrival::read(port.inbox())? {
+        (Arrival::Returned, body @ Body { carried: [], .. }) => cargo::decode(cep, body)?,
+        _ => finish(cep, port),
     }
 }
 
-/// Runs the method of a hosted object that `message` calls, and replaces that with the next.
+/// The rest of an invocation that calls back, or whose result has handles.
 #[inline(never)]
-fn call_back(cep: &Cep, message: &mut Buffer) -> Result<()> {
-    let mut next = Buffer::new();
-    let (Arrival::CalledBack { method, permissions, class }, body) = arrival(message)? else {
-        return Err(Error::InvalidData);
-    };
-    let call = Call { cep, method, permissions, body, unread: true, next: &mut next };
-    call.run(|call| hosted::dispatch(cep, class, call))?;
-    message.clear();
-    message.try_extend_from_slice(&next).map_err(|_| Error::InvalidData)
+fn finish<R: DeserializeOwned>(cep: &Cep, port: Port) -> Result<R> {
+    let (mut message, mut next) = (&mut Buffer::new(), &mut Buffer::new());
+    keep(port, message)?;
+    loop {
+        match Arrival::read(message)? {
+            (Arrival::Returned, body) => return cargo::decode(cep, body)?,
+            (Arrival::CalledBack { method, permissions, class }, body) => {
+                let call = Call { cep, method, permissions, body, unread: true, next };
+                call.run(|call| hosted::dispatch(cep, class, call))?;
+            }
+            (Arrival::Entered { .. }, _) => return Err(Error::InvalidData),
+        }
+        swap(&mut message, &mut next);
+    }
 }
 
 /// Runs the methods of this compartment's object, until that fails.
@@ -81,9 +80,9 @@ fn call_back(cep: &Cep, message: &mut Buffer) -> Result<()> {
 pub fn serve<T, R>(mut object: T, dispatch: impl Fn(&mut T, &mut Call) -> Result<()>) -> Result<R> {
     let cep = &inside()?;
     let (mut message, mut next) = (&mut Buffer::new(), &mut Buffer::new());
-    cross(cep, Departure::Ready, &(), message)?;
+    keep(cross(cep, Departure::Ready, &())?, message)?;
     loop {
-        let (Arrival::Entered { method, permissions }, body) = arrival(message)? else {
+        let (Arrival::Entered { method, permissions }, body) = Arrival::read(message)? else {
             return Err(Error::InvalidData);
         };
         let call = Call { cep, method, permissions, body, unread: true, next };
@@ -127,7 +126,7 @@ impl<'a> Call<'a> {
     /// Returns to the caller, and waits for what arrives next.
     #[inline]
     pub fn respond<T: Serialize>(&mut self, result: &Result<T>) -> Result<()> {
-        cross(self.cep, Departure::Return, result, self.next)
+        keep(cross(self.cep, Departure::Return, result)?, self.next)
     }
 
     #[inline(always)]

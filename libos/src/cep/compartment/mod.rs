@@ -118,7 +118,7 @@ fn objects(cep: &Cep) -> ObjectsClient {
 pub(crate) struct State {
     /// The session of a compartment.
     inside: OnceCell<Cep>,
-    cargo: RefCell<cargo::Cargo>,
+    cargo: cargo::Cargo,
     hosted: RefCell<hosted::Registry>,
 }
 
@@ -126,7 +126,7 @@ impl State {
     pub(crate) const fn new() -> Self {
         Self {
             inside: OnceCell::new(),
-            cargo: RefCell::new(cargo::Cargo::new()),
+            cargo: cargo::Cargo::new(),
             hosted: RefCell::new(hosted::Registry::new()),
         }
     }

@@ -1,39 +1,36 @@
 //! What a CEP server does for objects. Programs have no need of it.
 //!
-//! Control passes between a caller and a method by *crossings*. Whoever gives up control sends the
-//! server a [`Departure`], and gets an [`Arrival`] as the reply when control comes back. So the
-//! server's answer to one party's request goes to another, and an invocation is two calls.
+//! Control passes between a caller and a method by *crossings*, which go through a gate of their
+//! own. Whoever gives up control sends the server a [`Departure`], and gets an [`Arrival`] as the
+//! reply when control comes back. So the server's answer to one party's request goes to another,
+//! and an invocation is two calls.
 //!
-//! After either of these come the encoded arguments or result, which the server does not read, then
-//! a [`Carried`] for each capability in them, and last a byte that counts those.
+//! Either is a head of fixed size. Then come the encoded arguments or result, which the server does
+//! not read, and a [`Carried`] for each capability in them.
 
+use core::num::NonZeroU64;
 use core::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use zerocopy::little_endian::U64;
+use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{MAX_CAPABILITIES, MAX_PAYLOAD_BYTES};
-use crate::cap::Session;
+use crate::abi::wire;
+use crate::cap::{SendCap, Session};
 use crate::cep::{HandleId, ObjectType, Permissions};
 use crate::process::ProcessClient;
-use crate::rpc::{Append, Buffer};
 use crate::{Error, MAX_MESSAGE_BYTES, Result, abi, protocol};
 
-/// The opcode of a crossing. No method of a protocol has it.
-pub const CROSS: u32 = 15;
-/// Stands before an [`Arrival`], where an error would have the other tag of a `Result`.
-pub const OK: u8 = 0;
-/// The most that stands before a payload.
-const MAX_HEAD_BYTES: usize = 32;
-
+pub const HEAD_BYTES: usize = size_of::<Head>();
 const _: () = assert!(
-    MAX_HEAD_BYTES + MAX_PAYLOAD_BYTES + size_of::<[Carried; MAX_CAPABILITIES]>()
-        < MAX_MESSAGE_BYTES
+    HEAD_BYTES + MAX_PAYLOAD_BYTES + size_of::<[Carried; MAX_CAPABILITIES]>() <= MAX_MESSAGE_BYTES
 );
 
 #[protocol]
 pub trait Objects {
+    /// Where this client's crossings go.
+    fn gate(&mut self) -> Result<SendCap>;
     /// Takes charge of the object that `code` and `data` make, until the client unbinds it or
     /// ends. `key` has to be able to unseal them.
     fn bind(
@@ -72,10 +69,10 @@ pub enum Home {
 }
 
 /// A hash of a method's name and its class's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Method(#[serde(with = "postcard::fixint::le")] pub u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Method(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Departure {
     /// CHERI's `CCall`.
     Invoke { code: HandleId, data: HandleId, method: Method },
@@ -85,7 +82,7 @@ pub enum Departure {
     Ready,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
     /// The result of the client's invocation.
     Returned,
@@ -132,33 +129,120 @@ pub struct Body<'a> {
     pub carried: &'a [Carried],
 }
 
-/// Writes the reply that gives a party control. `body` came out of [`split`].
-#[inline(always)]
-pub fn compose(reply: &mut Buffer, arrival: Arrival, Body { payload, carried }: Body) {
-    append(reply, &(OK, arrival));
-    let _ = reply.try_extend_from_slice(payload);
-    if !carried.is_empty() {
-        let _ = reply.try_extend_from_slice(carried.as_bytes());
-    }
-    let _ = reply.try_push(carried.len() as u8);
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Head {
+    operands: [U64; 2],
+    method: U32,
+    kind: u8,
+    /// How many capabilities end the message.
+    carried: u8,
 }
 
-/// Appends a value that is short and has no capabilities.
-#[inline(always)]
-pub fn append(message: &mut Buffer, value: &impl Serialize) {
-    let _ = postcard::serialize_with_flavor(value, Append(message));
+/// The kinds of head. After the last comes an encoded error.
+const INVOKE: u8 = 0;
+const RETURN: u8 = 1;
+const READY: u8 = 2;
+const ENTER: u8 = 3;
+const CALL_BACK: u8 = 4;
+const REFUSE: u8 = 5;
+
+impl Head {
+    #[inline(always)]
+    fn new(kind: u8, Method(method): Method, operands: [u64; 2]) -> Self {
+        Self { operands: operands.map(U64::new), method: method.into(), kind, carried: 0 }
+    }
+
+    #[inline(always)]
+    fn bare(kind: u8) -> Self {
+        Self::new(kind, Method(0), [0; 2])
+    }
+
+    /// Completes a message in `room` whose payload is there already, and returns its length.
+    #[inline(always)]
+    fn enclose(self, room: &mut [u8], payload_bytes: usize, carried: &[Carried]) -> usize {
+        let (head, end) =
+            (Self { carried: carried.len() as u8, ..self }, HEAD_BYTES + payload_bytes);
+        room[..HEAD_BYTES].copy_from_slice(head.as_bytes());
+        if !carried.is_empty() {
+            room[end..][..size_of_val(carried)].copy_from_slice(carried.as_bytes());
+        }
+        end + size_of_val(carried)
+    }
+
+    #[inline(always)]
+    fn split(message: &[u8]) -> Option<(&Self, Body<'_>)> {
+        let (head, rest) = Self::ref_from_prefix(message).ok()?;
+        let (payload, carried) =
+            <[Carried]>::ref_from_suffix_with_elems(rest, head.carried.into()).ok()?;
+        let fits = carried.len() <= MAX_CAPABILITIES && payload.len() <= MAX_PAYLOAD_BYTES;
+        fits.then_some((head, Body { payload, carried }))
+    }
 }
 
-/// Takes a crossing apart.
-#[inline(always)]
-pub fn split<'a, Head: Deserialize<'a>>(message: &'a [u8]) -> Result<(Head, Body<'a>)> {
-    let malformed = || Error::from(abi::Error::Malformed);
-    let (head, rest) = postcard::take_from_bytes(message).map_err(|_| malformed())?;
-    let (&count, rest) = rest.split_last().ok_or_else(malformed)?;
-    let (payload, carried) =
-        <[Carried]>::ref_from_suffix_with_elems(rest, count.into()).map_err(|_| malformed())?;
-    if carried.len() > MAX_CAPABILITIES || payload.len() > MAX_PAYLOAD_BYTES {
-        return Err(abi::Error::MessageTooLong.into());
+impl Departure {
+    /// Completes the request in `room`, whose payload follows [`HEAD_BYTES`]. Returns its length.
+    #[inline(always)]
+    pub fn write(self, room: &mut [u8], payload_bytes: usize, carried: &[Carried]) -> usize {
+        let head = match self {
+            Self::Invoke { code, data, method } => Head::new(INVOKE, method, [code.0, data.0]),
+            Self::Return => Head::bare(RETURN),
+            Self::Ready => Head::bare(READY),
+        };
+        head.enclose(room, payload_bytes, carried)
     }
-    Ok((head, Body { payload, carried }))
+
+    #[inline(always)]
+    pub fn read(message: &[u8]) -> Result<(Self, Body<'_>)> {
+        let (head, body) = Head::split(message).ok_or(abi::Error::Malformed)?;
+        let [code, data] = head.operands.map(|operand| HandleId(operand.get()));
+        match head.kind {
+            INVOKE => Ok((Self::Invoke { code, data, method: Method(head.method.get()) }, body)),
+            RETURN => Ok((Self::Return, body)),
+            READY => Ok((Self::Ready, body)),
+            _ => Err(abi::Error::Malformed.into()),
+        }
+    }
+}
+
+impl Arrival {
+    /// Writes the reply to `room`, and returns its length. `body` is that of a [`Departure`].
+    #[inline(always)]
+    pub fn write(self, room: &mut [u8], Body { payload, carried }: Body) -> usize {
+        let head = match self {
+            Self::Returned => Head::bare(RETURN),
+            Self::Entered { method, permissions } => {
+                Head::new(ENTER, method, [permissions.bits().into(), 0])
+            }
+            Self::CalledBack { method, permissions, class } => {
+                Head::new(CALL_BACK, method, [permissions.bits().into(), class.0.get()])
+            }
+        };
+        room[HEAD_BYTES..][..payload.len()].copy_from_slice(payload);
+        head.enclose(room, payload.len(), carried)
+    }
+
+    /// Writes a reply that gives control back with an error, and returns its length.
+    pub fn refuse(room: &mut [u8], error: &Error) -> usize {
+        let len = wire::encode(error, &mut room[HEAD_BYTES..][..MAX_PAYLOAD_BYTES]).unwrap_or(0);
+        Head::bare(REFUSE).enclose(room, len, &[])
+    }
+
+    #[inline(always)]
+    pub fn read(message: &[u8]) -> Result<(Self, Body<'_>)> {
+        let (head, body) = Head::split(message).ok_or(abi::Error::Malformed)?;
+        let (method, [permissions, class]) = (Method(head.method.get()), head.operands);
+        let permissions = Permissions::from_bits_retain(permissions.get() as u32);
+        match (head.kind, NonZeroU64::new(class.get()).map(ObjectType)) {
+            (RETURN, _) => Ok((Self::Returned, body)),
+            (ENTER, _) => Ok((Self::Entered { method, permissions }, body)),
+            (CALL_BACK, Some(class)) => Ok((Self::CalledBack { method, permissions, class }, body)),
+            _ => Err(refusal(body.payload)),
+        }
+    }
+}
+
+#[cold]
+fn refusal(payload: &[u8]) -> Error {
+    wire::decode(payload).unwrap_or_else(Error::from)
 }

@@ -156,7 +156,7 @@ impl<P, M: Medium, W: Wire> Switching<'_, P, M, W> {
             }
         }
         let party = &mut self.switch.parties[id];
-        party.role = Role::Gone;
+        (party.role, party.label) = (Role::Gone, None);
         if party.frames.is_empty() {
             self.switch.parties.free.push(id);
         }

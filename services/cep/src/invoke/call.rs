@@ -133,12 +133,10 @@ impl<P, M: Medium, W: Wire> Switching<'_, P, M, W> {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn retry(&mut self, id: PartyId) {
-        if let (Some(queued), Some(caller)) =
-            (self.dequeue(id), self.switch.parties[id].waiting.take())
-        {
-            self.cross(id, caller, &queued.message);
+        if let Some(queued) = self.dequeue(id) {
+            self.depart(id, &queued.message);
         }
     }
 }

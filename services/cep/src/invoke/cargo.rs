@@ -2,8 +2,9 @@
 
 use alloc::vec::Vec;
 
-use skerry::cep::compartment::protocol::{self, Arrival, Body, Carried, Tenure};
+use skerry::cep::compartment::protocol::{Arrival, Body, Carried, Tenure};
 use skerry::cep::{ClientId, HandleId, Permissions};
+use skerry::server::Caller;
 
 use super::{PartyId, Switching, Wire};
 use crate::rules::Rules;
@@ -29,26 +30,32 @@ impl<P, M: Medium, W: Wire> Switching<'_, P, M, W> {
         arrival: Arrival,
         body: Body,
     ) -> Result<Vec<Loan>> {
-        let party = &self.switch.parties[to];
-        let (mut loans, mut moved) = (Vec::new(), Vec::new());
-        let Some(caller) = party.waiting else { return Ok(loans) };
+        let party = &mut self.switch.parties[to];
+        let Some(caller) = party.waiting else { return Ok(Vec::new()) };
         if !body.carried.is_empty() {
-            (moved, loans) = self.carry(from, party.client, body.carried)?;
+            return self.carry(from, to, caller, arrival, body);
         }
-        self.switch.parties[to].waiting = None;
-        protocol::compose(self.wire.reply(caller), arrival, Body { carried: &moved, ..body });
-        Ok(loans)
+        party.waiting = None;
+        self.wire.reply(
+            caller,
+            #[inline(always)]
+            |room| arrival.write(room, Body { carried: &[], ..body }),
+        );
+        Ok(Vec::new())
     }
 
     #[inline(never)]
     fn carry(
         &mut self,
         from: ClientId,
-        to: ClientId,
-        carried: &[Carried],
-    ) -> Result<(Vec<Carried>, Vec<Loan>)> {
-        let (mut moved, mut loans) = (Vec::new(), Vec::new());
-        let result = carried.iter().try_for_each(|carried| {
+        receiver: PartyId,
+        caller: Caller,
+        arrival: Arrival,
+        body: Body,
+    ) -> Result<Vec<Loan>> {
+        let (to, mut moved, mut loans) =
+            (self.switch.parties[receiver].client, Vec::new(), Vec::new());
+        let result = body.carried.iter().try_for_each(|carried| {
             let (handle, tenure) = (carried.handle(), carried.tenure());
             self.machine.metadata(from, handle)?.require(Permissions::GLOBAL)?;
             let child = match tenure {
@@ -69,12 +76,21 @@ impl<P, M: Medium, W: Wire> Switching<'_, P, M, W> {
             self.recall(loans);
             return Err(error);
         }
-        Ok((moved, loans))
+        self.switch.parties[receiver].waiting = None;
+        self.wire.reply(caller, |room| arrival.write(room, Body { carried: &moved, ..body }));
+        Ok(loans)
     }
 
     /// Revokes what was lent, and all that was made of it.
     #[inline(always)]
     pub(super) fn recall(&mut self, loans: Vec<Loan>) {
+        if loans.capacity() > 0 {
+            self.recall_each(loans);
+        }
+    }
+
+    #[inline(never)]
+    fn recall_each(&mut self, loans: Vec<Loan>) {
         for Loan { lender, anchor, borrower, handle } in loans {
             // Either fails only if its holder has dropped the handle, or has ended.
             let _ = handle.map(|handle| self.machine.invalidate(borrower, handle));

@@ -20,10 +20,9 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
-use skerry::abi::Time;
-use skerry::cep::compartment::protocol::{self, Departure, ObjectId};
+use skerry::abi::{Label, Time};
+use skerry::cep::compartment::protocol::{Arrival, Departure, ObjectId};
 use skerry::cep::{ClientId, Fault, HandleId};
-use skerry::rpc::Buffer;
 use skerry::server::Caller;
 
 use crate::{Error, Machine, Medium, Result};
@@ -31,9 +30,9 @@ use crate::{Error, Machine, Medium, Result};
 /// What invocations need from the server around them.
 pub trait Wire {
     fn now(&self) -> Time;
-    /// Room for a reply to `caller`.
-    fn reply(&mut self, caller: Caller) -> &mut Buffer;
-    /// Has [`Switch::expire`] called at `time` or soon after.
+    /// Answers `caller` with what `write` makes. It leaves when the next is made, or later.
+    fn reply(&mut self, caller: Caller, write: impl FnOnce(&mut [u8]) -> usize);
+    /// Has [`Switching::expire`] called at `time` or soon after.
     fn wake_at(&mut self, time: Time);
 }
 
@@ -49,8 +48,17 @@ pub struct Switch<P> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PartyId(u32);
 
+impl PartyId {
+    /// What the crossings of this party, which is `client`, have to come with.
+    pub fn label(self, client: ClientId) -> Label {
+        Label(client.0 << 32 | u64::from(self.0))
+    }
+}
+
 struct Party {
     client: ClientId,
+    /// `None` once it has left.
+    label: Option<Label>,
     role: Role,
     /// Its call to the server, while it does not have control.
     waiting: Option<Caller>,
@@ -118,6 +126,7 @@ impl Parties {
         let thread = matches!(role, Role::Program).then_some(id);
         let party = Party {
             client,
+            label: Some(id.label(client)),
             role,
             waiting: None,
             thread,
@@ -152,6 +161,11 @@ impl<P> Switch<P> {
         self.parties.add(client, Role::Program)
     }
 
+    /// Whether [`Switching::expire`] may have anything to do.
+    pub fn has_deadline(&self) -> bool {
+        self.alarm != Time::NEVER
+    }
+
     #[inline(always)]
     pub fn on<'a, M: Medium, W: Wire>(
         &'a mut self,
@@ -163,21 +177,31 @@ impl<P> Switch<P> {
 }
 
 impl<P, M: Medium, W: Wire> Switching<'_, P, M, W> {
-    /// Handles a party's crossing. `caller` is answered when control comes back to the party.
-    #[inline]
-    pub fn cross(&mut self, id: PartyId, caller: Caller, message: &[u8]) {
-        let party = &mut self.switch.parties[id];
-        if party.waiting.is_some() {
-            return refuse(self.wire.reply(caller), Fault::OutOfTurn.into());
+    /// Handles a crossing that came with a party's [label](PartyId::label). `caller` is answered
+    /// when control comes back to the party.
+    #[inline(always)]
+    pub fn cross(&mut self, label: Label, caller: Caller, message: &[u8]) {
+        let id = PartyId(label.0 as u32);
+        match self.switch.parties.all.get_mut(id.0 as usize) {
+            // A message can outlast its sender, whose place another may have by now.
+            Some(party) if party.label == Some(label) && party.waiting.is_none() => {
+                party.waiting = Some(caller);
+                self.depart(id, message);
+            }
+            _ => self.refuse(caller, Fault::OutOfTurn.into()),
         }
-        party.waiting = Some(caller);
-        let departed = protocol::split(message).and_then(|(departure, body)| match departure {
-            Departure::Invoke { code, data, method } => {
+    }
+
+    #[inline(always)]
+    fn depart(&mut self, id: PartyId, message: &[u8]) {
+        let departed = match Departure::read(message) {
+            Ok((Departure::Invoke { code, data, method }, body)) => {
                 self.invoke(id, code, data, method, body, message)
             }
-            Departure::Return => self.give_back(id, body),
-            Departure::Ready => self.ready(id),
-        });
+            Ok((Departure::Return, body)) => self.give_back(id, body),
+            Ok((Departure::Ready, _)) => self.ready(id),
+            Err(error) => Err(error),
+        };
         if let Err(error) = departed {
             self.fail(id, error);
         }
@@ -187,12 +211,12 @@ impl<P, M: Medium, W: Wire> Switching<'_, P, M, W> {
     #[cold]
     fn fail(&mut self, id: PartyId, error: Error) {
         if let Some(caller) = self.switch.parties[id].waiting.take() {
-            refuse(self.wire.reply(caller), error);
+            self.refuse(caller, error);
         }
     }
-}
 
-#[cold]
-fn refuse(reply: &mut Buffer, error: Error) {
-    protocol::append(reply, &Err::<(), _>(error));
+    #[cold]
+    fn refuse(&mut self, caller: Caller, error: Error) {
+        self.wire.reply(caller, |room| Arrival::refuse(room, &error));
+    }
 }

@@ -73,7 +73,7 @@ fn mount(name: String, region: Region) -> Result<Rc<Service>> {
     if let Some(cause) = machine.frozen() {
         log::warn!("the region `{name}` can only be read: {cause}");
     }
-    Ok(Rc::new(Service::new(name, machine)))
+    Ok(Rc::new(Service::new(name, machine)?))
 }
 
 /// Lets clients and jobs take turns.
@@ -83,7 +83,6 @@ fn serve(service: &Service) -> Result<()> {
         let end_of_share =
             || if is_wanted { Instant::now() + CLIENTS_SHARE } else { Instant::BOOT };
         let deadline = is_busy.then(end_of_share);
-        server::wait(&[], deadline)?;
-        service.expire();
+        service.wait(deadline)?;
     }
 }

@@ -1,13 +1,13 @@
 //! A session's part in objects: their protocol, and the crossings between callers and methods.
 
 use skerry::abi::Time;
-use skerry::cap::{self, Capability};
+use skerry::cap::{self, Capability, Rights, SendCap};
 use skerry::cep::HandleId;
-use skerry::cep::compartment::protocol::{CROSS, Home, ObjectId, Objects};
+use skerry::cep::compartment::protocol::{Home, ObjectId, Objects};
 use skerry::cep::protocol::Capabilities;
 use skerry::prelude::*;
 use skerry::process::ProcessClient;
-use skerry::rpc::{Buffer, Request};
+use skerry::rpc::Request;
 use skerry::server::{self, Caller, Relay};
 use skerry::sys;
 use skerry::time::{Duration, Instant};
@@ -42,8 +42,8 @@ impl Wire for Replies<'_, '_> {
     }
 
     #[inline(always)]
-    fn reply(&mut self, caller: Caller) -> &mut Buffer {
-        self.0.to(caller)
+    fn reply(&mut self, caller: Caller, write: impl FnOnce(&mut [u8]) -> usize) {
+        self.0.reply(caller, write);
     }
 
     fn wake_at(&mut self, time: Time) {
@@ -53,30 +53,44 @@ impl Wire for Replies<'_, '_> {
 }
 
 impl Service {
-    #[inline(always)]
-    fn switching<T>(&self, relay: &mut Relay, action: impl FnOnce(&mut Switched) -> T) -> T {
-        self.with(|machine| action(&mut self.switch.borrow_mut().on(machine, Replies(relay))))
-    }
-
-    /// Stops the compartments that have run out of time.
-    pub fn expire(&self) {
+    /// Serves clients and crossings until `deadline` or a job's start, or until a budget may have
+    /// run out.
+    pub fn wait(&self, deadline: Option<Instant>) -> Result<()> {
+        server::wait_relaying(
+            &self.crossings,
+            deadline,
+            #[inline(always)]
+            |label, caller, message, relay| {
+                self.with(
+                    #[inline(always)]
+                    |machine| {
+                        self.switch
+                            .borrow_mut()
+                            .on(machine, Replies(relay))
+                            .cross(label, caller, message);
+                    },
+                );
+            },
+        )?;
         let (mut switch, mut machine) = (self.switch.borrow_mut(), self.machine.borrow_mut());
-        Relay::apart(|relay| switch.on(&mut machine, Replies(relay)).expire());
+        if switch.has_deadline() {
+            Relay::apart(|relay| switch.on(&mut machine, Replies(relay)).expire());
+        }
+        Ok(())
     }
 
-    /// Runs an operation that may answer other clients' calls.
+    /// Runs an operation that may answer clients' crossings.
     pub fn switch<T>(&self, action: impl FnOnce(&mut Switched) -> T) -> T {
-        Relay::apart(|relay| self.switching(relay, action))
+        Relay::apart(|relay| {
+            self.with(|machine| action(&mut self.switch.borrow_mut().on(machine, Replies(relay))))
+        })
     }
 }
 
 impl Session {
-    /// Handles a request of either protocol, or a crossing.
+    /// Handles a request of either protocol.
     #[inline]
     pub fn dispatch(&mut self, request: &mut Request) -> Result<()> {
-        if request.opcode() == CROSS {
-            return self.cross(request);
-        }
         match Capabilities::dispatch_request(self, request) {
             Err(Error::UnknownMethod) => self.dispatch_objects(request),
             result => result,
@@ -88,15 +102,6 @@ impl Session {
         Objects::dispatch_request(self, request)
     }
 
-    #[inline(never)]
-    fn cross(&mut self, request: &mut Request) -> Result<()> {
-        let party = self.party()?;
-        request.relay(|caller, message, relay| {
-            self.service.switching(relay, |switch| switch.cross(party, caller, message));
-        })
-    }
-
-    #[inline(always)]
     fn party(&mut self) -> Result<PartyId> {
         match self.party {
             Some(party) => Ok(party),
@@ -114,6 +119,15 @@ impl Session {
 }
 
 impl Objects for Session {
+    fn gate(&mut self) -> Result<SendCap> {
+        let label = self.party()?.label(self.client);
+        let gate = match self.gate.take() {
+            Some(gate) => gate,
+            None => self.service.crossings.send_gate(label, 1)?.withhold(Rights::PASS),
+        };
+        Ok(self.gate.insert(gate).share())
+    }
+
     fn bind(
         &mut self,
         key: HandleId,

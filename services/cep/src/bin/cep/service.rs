@@ -3,6 +3,7 @@
 use alloc::collections::BTreeMap;
 use core::cell::{Cell, RefCell, RefMut};
 
+use skerry::cap::ReceiveGate;
 use skerry::cep::protocol::BUFFER_BYTES;
 use skerry::prelude::*;
 use skerry::serde::Serialize;
@@ -13,12 +14,16 @@ use skerry_cep::{JobId, Machine, Outcome, Progress, Switch};
 use crate::objects::Process;
 use crate::region::Region;
 
+/// How many crossings wait at the server. Further ones queue in the DTU.
+const CROSSING_SLOTS: u16 = 8;
+
 type Waiter = Box<dyn FnOnce(Result<Outcome>)>;
 
 pub struct Service {
     pub region: String,
     pub machine: RefCell<Machine<Region>>,
     pub switch: RefCell<Switch<Process>>,
+    pub crossings: ReceiveGate,
     waiters: RefCell<BTreeMap<JobId, Waiter>>,
     /// A private copy of what passes through a client's buffer.
     staging: RefCell<Vec<u8>>,
@@ -26,9 +31,11 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(region: String, machine: Machine<Region>) -> Self {
+    pub fn new(region: String, machine: Machine<Region>) -> Result<Self> {
         let (switch, waiters, staging, was_called) = Default::default();
-        Self { region, machine: RefCell::new(machine), switch, waiters, staging, was_called }
+        let crossings = ReceiveGate::new(CROSSING_SLOTS, skerry::MAX_MESSAGE_BYTES as u16)?;
+        let machine = RefCell::new(machine);
+        Ok(Self { region, machine, switch, crossings, waiters, staging, was_called })
     }
 
     /// Runs an operation, which must not drop a session, and sees to it that any job that it leaves

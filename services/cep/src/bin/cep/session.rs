@@ -3,7 +3,7 @@
 use alloc::rc::Rc;
 
 use skerry::abi::object::Kind;
-use skerry::cap::{self, MemCap, Rights};
+use skerry::cap::{self, MemCap, Rights, SendCap};
 use skerry::cep::inspect::{ClientInfo, NodeInfo, Page, RegionInfo};
 use skerry::cep::protocol::{
     BUFFER_BYTES, BufferId, ByteBuf, Capabilities, INLINE_BYTES, Naming, Part, Scope, Step,
@@ -21,6 +21,8 @@ pub struct Session {
     pub client: ClientId,
     /// Its place among those that invoke objects, from when it first needs one.
     pub party: Option<PartyId>,
+    /// Where its crossings come from.
+    pub gate: Option<SendCap>,
     buffer: Option<(MemCap, BufferId)>,
     may_inspect: bool,
 }
@@ -36,7 +38,7 @@ impl Session {
         client: ClientId,
         party: Option<PartyId>,
     ) -> Result<cap::Session> {
-        let session = Self { service, client, party, buffer: None, may_inspect: false };
+        let session = Self { service, client, party, gate: None, buffer: None, may_inspect: false };
         skerry::rpc::serve(session, Self::dispatch)
     }
 
