@@ -22,7 +22,6 @@ extern crate alloc;
 extern crate self as skerry;
 
 pub mod cap;
-#[allow(missing_docs)]
 pub mod capfs;
 pub mod cep;
 mod context;

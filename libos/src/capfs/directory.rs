@@ -13,6 +13,14 @@ use crate::{Error, Result};
 /// absolute path.
 ///
 /// Each change is atomic, also across a crash and against other clients.
+///
+/// ```no_run
+/// # use skerry::{capfs::*, prelude::*};
+/// # fn example(root: &Dir) -> Result<()> {
+/// root.create_dir("letters")?.create_file("draft")?.write_at(0, b"Dear")?;
+/// root.rename("letters/draft", "letters/sent")?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Dir(pub(super) Handle);
 

@@ -15,10 +15,27 @@ const ZEROS_BYTES: u64 = 64 << 10;
 
 /// Bytes, among which capabilities can be stored. One that is a part of another file cannot
 /// change its size.
+///
+/// ```no_run
+/// # use skerry::{capfs::*, cep::Handle, prelude::*};
+/// # fn example(file: &File, key: &Handle) -> Result<()> {
+/// file.write_at(0, b"the key follows:")?;
+/// file.store_cap(16, key)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct File(pub(super) Handle);
 
 /// A part of a file, and the right to take it back from all who were given it.
+///
+/// ```no_run
+/// # use skerry::{capfs::*, prelude::*};
+/// # fn example(file: &File, theirs: &Dir) -> Result<()> {
+/// let share = file.share(10..20, Access::ReadOnly)?;
+/// theirs.link("excerpt", share.file()?.handle())?;
+/// share.revoke()?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Share(pub(super) Handle);
 

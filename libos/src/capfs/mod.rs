@@ -40,6 +40,14 @@ pub const MAX_NAME_BYTES: usize = 255;
 const ATTEMPTS: usize = 100;
 
 /// What a directory entry leads to.
+///
+/// ```no_run
+/// # use skerry::{capfs::*, cep::Handle, prelude::*};
+/// # fn example(received: Handle) -> Result<()> {
+/// let tree = Node::from_handle(received)?.into_dir()?;
+/// let to_hand_on = tree.open("public")?.read_only()?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub enum Node {
     /// A directory.

@@ -20,6 +20,15 @@ const CODE: Permissions = Permissions::GLOBAL.union(Permissions::EXECUTE);
 
 /// An object type, and the program that runs the methods of its objects. `O` is the type that
 /// [`class`](crate::class) makes.
+///
+/// ```no_run
+/// # use skerry::{cep::{*, compartment::*}, process::Command, time::Duration, prelude::*};
+/// # fn example(cep: &Cep) -> Result<()> {
+/// # #[skerry::class] trait Parser { fn parse(&mut self, text: &str) -> Result<u32>; }
+/// let class = Class::<ParserObject>::new(cep, &Command::new("parser"))?;
+/// let parser = class.budget(Duration::from_secs(1)).instantiate(&cep.allocate(64)?)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Class<O> {
     blueprint: Blueprint,
@@ -83,6 +92,16 @@ impl<O: From<Object>> Class<O> {
 }
 
 /// An object, and the process in which its methods run. Dropping it ends both.
+///
+/// ```no_run
+/// # use skerry::{cep::compartment::*, prelude::*};
+/// # #[skerry::class] trait Parser { fn parse(&mut self, text: &str) -> Result<u32>; }
+/// # fn example(mut parser: Compartment<ParserObject>) -> Result<()> {
+/// if parser.parse("untrusted").is_err() && parser.status().is_err() {
+///     parser.reset()?;
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Compartment<O> {
     object: O,

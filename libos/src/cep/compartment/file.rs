@@ -12,6 +12,13 @@ use crate::{Error, Result, class, fs};
 const CHUNK_BYTES: usize = MAX_PAYLOAD_BYTES - 8;
 
 /// What a compartment can do with a file. A `&`[`FileObject`] is [`Read`], [`Write`] and [`Seek`].
+///
+/// ```no_run
+/// # use skerry::{cep::{*, compartment::*}, io, prelude::*};
+/// # fn example(mut input: &FileObject, mut output: &FileObject) -> Result<()> {
+/// io::copy(&mut input, &mut output)?;
+/// # Ok(()) }
+/// ```
 #[class]
 pub trait File {
     /// Up to `most` bytes, or none at the end.

@@ -21,6 +21,14 @@ pub type Registry = Vec<(Cep, ObjectType, Dispatch)>;
 ///
 /// It can be invoked only from within an invocation that this program has made. Dropping it ends
 /// the object.
+///
+/// ```no_run
+/// # use skerry::{cep::{*, compartment::*}, fs, prelude::*};
+/// # fn example(cep: &Cep) -> Result<()> {
+/// let log: Hosted<FileObject> = FileObject::file(cep, fs::File::create("log")?)?;
+/// let for_a_compartment = log.restrict(FileObject::WRITE)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Hosted<O> {
     object: O,

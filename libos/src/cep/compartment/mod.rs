@@ -83,6 +83,14 @@ const SESSION: &str = "compartment";
 
 /// A sealed pair of code and data, of any class. It converts to and from the type that
 /// [`class`](crate::class) makes, which has the methods.
+///
+/// ```no_run
+/// # use skerry::{cep::{*, compartment::*}, prelude::*};
+/// # fn example(shelf: &Handle) -> Result<()> {
+/// let stored = Object { code: shelf.load_cap(0)?, data: shelf.load_cap(SLOT_BYTES)? };
+/// let greeting = FileObject::from(stored).read_some(5)?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Object {
     /// The class, which has `EXECUTE`.
