@@ -2,6 +2,7 @@
 
 mod call;
 mod fixture;
+mod invoke;
 mod limits;
 mod memory;
 mod model;
