@@ -11,6 +11,8 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+/// How much is gathered, at most, before it is written.
+const BATCH_BYTES: usize = 1 << 20;
 const START: &str = r#"{"displayTimeUnit":"ns","traceEvents":["#;
 /// The same length, so that one covers the other.
 const UNFINISHED: &str = "\n],\"otherData\":{\"complete\":false}}\n";
@@ -77,12 +79,13 @@ impl Output {
         output.flush().map(|()| output)
     }
 
-    pub fn add(&mut self, events: impl IntoIterator<Item = Event>) {
+    pub fn add(&mut self, events: impl IntoIterator<Item = Event>) -> io::Result<()> {
         for event in events {
             self.batch.extend(if self.is_empty { &b"\n"[..] } else { b",\n" });
             serde_json::to_writer(&mut self.batch, &event).expect("an event has text for keys");
             self.is_empty = false;
         }
+        if self.batch.len() < BATCH_BYTES { Ok(()) } else { self.flush() }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -133,10 +136,10 @@ mod tests {
 
         let mut output = Output::create(file.path()).unwrap();
         assert_eq!(read()["traceEvents"], json!([]));
-        output.add([event()]);
+        output.add([event()]).unwrap();
         output.flush().unwrap();
         assert_eq!(read()["otherData"]["complete"], false);
-        output.add([event()]);
+        output.add([event()]).unwrap();
         output.finish().unwrap();
         assert_eq!(read()["traceEvents"], json!([written, written]));
         assert_eq!(read()["otherData"]["complete"], true);

@@ -87,10 +87,10 @@ impl Trace {
             let mut records = Frames::new(&bytes[..]);
             while let Some(record) = records.next() {
                 timeline.add(record.context("the fabric wrote a damaged record")?);
-                self.output.add(timeline.events.drain(..));
+                self.output.add(timeline.events.drain(..))?;
             }
             if !running {
-                self.output.add(timeline.finish());
+                self.output.add(timeline.finish())?;
                 return Ok(self.output.finish()?);
             }
             self.output.flush()?;
