@@ -14,6 +14,8 @@ const FLOOR_BYTES: usize = 512 << 10;
 /// How much is granted between two looks at the heap.
 const CREDIT_BYTES: usize = 1 << 20;
 const RESERVE_CREDIT_BYTES: usize = 64 << 10;
+/// The smallest gap in the heap that counts towards the reserve.
+const GAP_BYTES: usize = 16 << 10;
 
 static CREDIT: AtomicUsize = AtomicUsize::new(CREDIT_BYTES);
 static RESERVE_CREDIT: AtomicUsize = AtomicUsize::new(0);
@@ -21,7 +23,13 @@ static RESERVE_CREDIT: AtomicUsize = AtomicUsize::new(0);
 /// Whether the heap has `bytes` to spare for data.
 #[inline]
 pub fn has_room(bytes: usize) -> bool {
-    spend(&CREDIT, bytes) || renew(&CREDIT, CREDIT_BYTES, bytes.saturating_add(RESERVE_BYTES))
+    spend(&CREDIT, bytes) || renew(&CREDIT, CREDIT_BYTES, bytes, RESERVE_BYTES)
+}
+
+/// The same for data that takes the place of removed data. The heap keeps small blocks by size once
+/// they are freed, where no probe finds them, so such data may seem to take half of the reserve.
+pub fn has_room_again(bytes: usize) -> bool {
+    renew(&CREDIT, CREDIT_BYTES, bytes, RESERVE_BYTES / 2)
 }
 
 /// Whether the heap has `bytes` for work in progress, which may use the reserve.
@@ -29,7 +37,7 @@ pub fn has_room(bytes: usize) -> bool {
 pub fn can_borrow(bytes: usize) -> bool {
     spend(&RESERVE_CREDIT, bytes)
         || has_room(bytes)
-        || renew(&RESERVE_CREDIT, RESERVE_CREDIT_BYTES, bytes.saturating_add(FLOOR_BYTES))
+        || renew(&RESERVE_CREDIT, RESERVE_CREDIT_BYTES, bytes.saturating_add(FLOOR_BYTES), 0)
 }
 
 /// Makes room for more items in a buffer, if [`can_borrow`] allows it.
@@ -58,14 +66,24 @@ fn spend(credit: &AtomicUsize, bytes: usize) -> bool {
     left.inspect(|&left| credit.store(left, Relaxed)).is_some()
 }
 
-/// Grants a new credit if the heap has that and `bytes` in one piece.
+/// Grants a new credit if the heap has that and `bytes` in one piece, and `spare` in any.
 #[cold]
-fn renew(credit: &AtomicUsize, granted: usize, bytes: usize) -> bool {
-    let mut probe = Vec::<u8>::new();
-    let has_room = probe.try_reserve_exact(bytes.saturating_add(granted)).is_ok();
-    black_box(probe);
+fn renew(credit: &AtomicUsize, granted: usize, bytes: usize, spare: usize) -> bool {
+    let whole = bytes.saturating_add(granted);
+    let in_gaps = || {
+        let _held = probe(whole)?;
+        let mut gaps = Vec::new();
+        gaps.try_reserve_exact(spare / GAP_BYTES).ok()?;
+        (0..spare / GAP_BYTES).try_for_each(|_| probe(GAP_BYTES).map(|gap| gaps.push(gap)))
+    };
+    let has_room = probe(whole.saturating_add(spare)).is_some() || in_gaps().is_some();
     if has_room {
         credit.store(granted, Relaxed);
     }
     has_room
+}
+
+fn probe(bytes: usize) -> Option<Vec<u8>> {
+    let mut block = Vec::new();
+    block.try_reserve_exact(bytes).ok().map(|()| black_box(block))
 }

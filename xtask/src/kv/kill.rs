@@ -7,6 +7,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -19,8 +20,11 @@ use crate::scenarios::fixtures::{Folder, noise};
 const WRITERS: usize = 4;
 /// How many of its latest steps a writer's collections hold.
 const KEPT: u64 = 300;
-/// The longest that the load runs, or that a boot gets, before the kill.
-const MAX_DELAY_MICROS: u64 = 300_000;
+/// A kill comes after up to this many steps of all writers, and up to this much time more.
+const MAX_STEPS: u64 = 200;
+const MAX_DELAY: Duration = Duration::from_millis(10);
+/// The longest that a boot gets before it is killed.
+const MAX_BOOT: Duration = Duration::from_millis(900);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,7 +47,9 @@ pub fn survive(kills: u32, progress: impl Fn(u32, u64)) -> Result<u64> {
     let (folder, random) = (Folder::new()?, RandomState::new());
     let system = super::system(&folder, &["--size", "12M"])?;
     let boot = |run: Run| super::boot(run.option("--system", &system), folder.path().join("state"));
-    let delay = |seed: (u32, bool)| Duration::from_micros(random.hash_one(seed) % MAX_DELAY_MICROS);
+    let pause = |most: Duration, kill: u32| {
+        thread::sleep(most / 1000 * (random.hash_one((most, kill)) % 1000) as u32);
+    };
     let mut writers = Vec::from_iter((0..WRITERS).map(|name| Writer { name, acknowledged: 0 }));
     let (mut leased, mut total) = (0, 0);
     // The last boot only audits.
@@ -59,10 +65,15 @@ pub fn survive(kills: u32, progress: impl Fn(u32, u64)) -> Result<u64> {
             break;
         }
 
+        let (stepped, steps) = mpsc::channel();
         let outcome = thread::scope(|scope| {
-            let loads = writers.iter_mut().zip(clients);
-            let loads = Vec::from_iter(loads.map(|(it, client)| scope.spawn(|| it.load(client))));
-            thread::sleep(delay((kill, true)));
+            let loads =
+                Vec::from_iter(writers.iter_mut().zip(clients).map(move |(writer, client)| {
+                    let stepped = stepped.clone();
+                    scope.spawn(move || writer.load(client, &stepped))
+                }));
+            steps.iter().nth((random.hash_one(kill) % MAX_STEPS) as usize);
+            pause(MAX_DELAY, kill);
             let outcome = served.kill();
             loads.into_iter().try_for_each(|load| load.join().expect("a writer does not panic"))?;
             outcome
@@ -73,7 +84,7 @@ pub fn survive(kills: u32, progress: impl Fn(u32, u64)) -> Result<u64> {
         leased = whole_lines.lines().last().map_or(Ok(found), str::parse)?;
         if kill % 4 == 0 {
             let mut served = boot(Run::shell())?;
-            thread::sleep(3 * delay((kill, false)));
+            pause(MAX_BOOT, kill);
             served.kill()?;
         }
         total = leased + writers.iter().map(|writer| writer.acknowledged).sum::<u64>();
@@ -90,11 +101,11 @@ struct Writer {
 
 impl Writer {
     /// Goes on until the connection fails.
-    fn load(&mut self, mut client: Client) -> Result<()> {
+    fn load(&mut self, mut client: Client, stepped: &mpsc::Sender<()>) -> Result<()> {
         loop {
             match self.step(&mut client) {
                 Err(error) if error.is::<io::Error>() => return Ok(()),
-                result => result?,
+                result => stepped.send(result?)?,
             }
         }
     }

@@ -1,5 +1,7 @@
 //! The KV service: durability, limits, passwords and the `kv` command.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 
 use super::fixtures::{Folder, noise};
@@ -14,6 +16,7 @@ scenarios![
     clients_that_stall_or_vanish_hold_nobody_up,
     a_full_nvm_refuses_only_growth,
     full_memory_refuses_only_growth,
+    full_memory_of_small_values_can_be_emptied_and_used_again,
 ];
 
 fn connect(served: &Served) -> Result<Client> {
@@ -87,11 +90,38 @@ fn a_full_nvm_refuses_only_growth() -> Result<()> {
 
 fn full_memory_refuses_only_growth() -> Result<()> {
     let folder = Folder::new()?;
-    fill(&folder, folder.system(&[(r#"memory = "1280M""#, r#"memory = "16M""#)])?)
+    fill(&folder, with_memory(&folder, "16M")?)
+}
+
+fn with_memory(folder: &Folder, quota: &str) -> Result<PathBuf> {
+    folder.system(&[(r#"memory = "1280M""#, &format!("memory = {quota:?}"))])
+}
+
+/// The members are small blocks of the heap, so freeing them makes no room for a long journal,
+/// nor any that a probe finds.
+fn full_memory_of_small_values_can_be_emptied_and_used_again() -> Result<()> {
+    let folder = Folder::new()?;
+    let (system, state) = (with_memory(&folder, "16M")?, folder.path().join("state"));
+    let boot = || kv::boot(Run::shell().option("--system", &system), &state);
+    let mut served = boot()?;
+    let mut client = connect(&served)?;
+    let batch =
+        |first: u32| String::from_iter((first..first + 100).map(|n| format!(" 0 {n:0480}")));
+    let mut count = 0;
+    while client.text(&format!("ZADD sorted{}", batch(count)))? == "100" {
+        count += 100;
+    }
+    client.expect("ZREMRANGEBYRANK sorted 1 -1", &(count - 1).to_string())?;
+    for first in (0..count / 2).step_by(100) {
+        client.expect(&format!("ZADD again{}", batch(first)), "100")?;
+    }
+    served.kill()?;
+    let served = boot()?;
+    connect(&served)?.expect("ZRANGE sorted 0 -1", &"0".repeat(480))
 }
 
 /// Fills the store, reboots, and makes room.
-fn fill(folder: &Folder, system: std::path::PathBuf) -> Result<()> {
+fn fill(folder: &Folder, system: PathBuf) -> Result<()> {
     let boot = || kv::boot(Run::shell().option("--system", &system), folder.path().join("state"));
     let set = |client: &mut Client, key: u64| {
         client.send(&format!("SET {key}"), Some(&noise(key, 20_000)))?;

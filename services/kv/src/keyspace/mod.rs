@@ -99,6 +99,8 @@ pub struct Keyspace {
     flushed: Vec<Database>,
     journal: Journal,
     limits: Usage,
+    /// The most memory that keys have been admitted to.
+    peak_memory_bytes: u64,
     /// What a new entry's marks start as.
     marks: Marks,
     /// The lap in progress, or else the last one.
@@ -121,6 +123,7 @@ impl Keyspace {
             flushed: Vec::new(),
             journal: Journal::default(),
             limits: Usage { memory_bytes: u64::MAX, stored_bytes: u64::MAX },
+            peak_memory_bytes: 0,
             marks: Marks::default(),
             lap: Lap::default(),
             piece: None,
@@ -188,8 +191,10 @@ impl Keyspace {
         self.limits.memory_bytes = bytes;
     }
 
+    /// Called when a replay has brought the keys back.
     pub(crate) fn limit_storage(&mut self, bytes: u64) {
         self.limits.stored_bytes = bytes;
+        self.peak_memory_bytes = self.usage().memory_bytes;
     }
 
     /// Sets the marks that entries get when they are made or replaced.
@@ -206,13 +211,16 @@ impl Keyspace {
         if total.memory_bytes > limits.memory_bytes || total.stored_bytes > limits.stored_bytes {
             return Err(Full);
         }
+        let (bytes, peak) = (growth.memory_bytes as usize, self.peak_memory_bytes);
+        let has_shrunk = total.memory_bytes < peak - peak / 8;
         while !(self.journal.reserve(growth.stored_bytes as usize)
-            && memory::has_room(growth.memory_bytes as usize))
+            && (memory::has_room(bytes) || (has_shrunk && memory::has_room_again(bytes))))
         {
             if !self.free_flushed() {
                 return Err(Full);
             }
         }
+        self.peak_memory_bytes = peak.max(total.memory_bytes);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use crate::tcp::Connections;
 
 /// The most TCP and native clients together. The network allows a few more, so that those can be
 /// told why they are refused.
-const MAX_CLIENTS: usize = 4000;
+const MAX_CLIENTS: usize = 3000;
 
 const ADVICE: &str = "the argument `--on-damage truncate` keeps what precedes the damage";
 
