@@ -1,5 +1,7 @@
 //! Debian's nginx in the guest, and Debian's clients on the host.
 
+use std::io::{Read, Write};
+
 use anyhow::{Result, ensure};
 
 use super::fixtures::{Folder, noise};
@@ -71,10 +73,20 @@ fn a_master_and_its_workers_serve_files_from_m3fs() -> Result<()> {
         }
         Ok(())
     };
-    if let Err(error) = requests() {
-        return Err(error.context(system.kill()?.to_string()));
-    }
+    requests().map_err(|error| error.context(log_of(&mut system)))?;
+
+    // The launcher resets what it has open when the service announces itself.
+    let mut idle = system.connect(PORT)?;
+    idle.write_all(b"HEAD /page HTTP/1.1\r\nHost: guest\r\n\r\n")?;
+    idle.read_exact(&mut [0])?;
+    system.send_line("service kill net")?;
+    ensure!(idle.read_to_end(&mut Vec::new()).is_err(), "a connection outlived the service");
+    curl("page").map_err(|error| error.context(log_of(&mut system)))?.prints(&page)?;
 
     system.send_line(&format!("{START} -s quit; wait $!; echo $?; wc -l < /tmp/access.log"))?;
-    system.finish()?.exits(0)?.prints(format!("0\n{}\n", 2 * REQUESTS + 6)).map(drop)
+    system.finish()?.exits(0)?.prints(format!("0\n{}\n", 2 * REQUESTS + 8)).map(drop)
+}
+
+fn log_of(system: &mut Served) -> String {
+    system.kill().map_or_else(|error| error.to_string(), |outcome| outcome.stderr)
 }

@@ -10,7 +10,7 @@ use skerry::net::{Ipv4Addr, Shutdown, SocketAddrV4, TcpListener, TcpStream};
 use super::address::SocketName;
 use super::options::{Options, TCP};
 use super::pair::{Framing, Pair};
-use super::{Socket, State, attempt};
+use super::{Socket, State};
 use crate::descriptors::Fd;
 use crate::errno::{Errno, Result, require};
 use crate::events;
@@ -96,10 +96,9 @@ impl Process {
     ) -> Result<Fd> {
         require(flags & !FLAGS == 0, Errno::EINVAL)?;
         let (socket, description) = (self.socket_at(fd)?, self.description(fd)?);
-        let State::Listening(listener) = &*socket.state.borrow() else { return Err(Errno::EINVAL) };
         // Without a descriptor for it, the connection stays in the queue.
         self.free_descriptor(Fd(0))?;
-        let (stream, peer) = match attempt(listener.socket(), listener.accept()) {
+        let (stream, peer) = match socket.accept() {
             Err(Errno::EAGAIN) if self.may_wait(&description, Interest::Read) => {
                 return Err(self.block_for_change());
             }
@@ -138,6 +137,7 @@ impl Process {
     pub fn getsockname(&mut self, fd: Fd, place: Address, len_place: Address) -> Result<()> {
         let name = match &*self.socket_at(fd)?.state.borrow() {
             State::Fresh => SocketName::Internet(ANYWHERE),
+            State::Lost(address) => SocketName::Internet(*address),
             State::Bound(listener) | State::Listening(listener) => {
                 SocketName::Internet(listener.local_addr())
             }

@@ -11,7 +11,7 @@ use core::cell::{Cell, RefCell};
 use linux_raw_sys::general::*;
 use serde::{Deserialize, Serialize};
 use skerry::net::protocol::{Interest, Observed};
-use skerry::net::{self, TcpListener, TcpStream};
+use skerry::net::{self, SocketAddrV4, TcpListener, TcpStream};
 use skerry::prelude::*;
 
 use self::options::Options;
@@ -20,6 +20,10 @@ use crate::errno::{Errno, Result};
 use crate::events;
 use crate::heritage::{Estate, SessionIndex, Will};
 use crate::objects::{Events, Legacy, Object, READABLE, WRITABLE, blank_stat};
+use crate::timers::Nanos;
+
+/// How often a lost listener tries for its port, which another of its holders may have got.
+const RETRY: Nanos = Nanos::millis(200);
 
 skerry::sys::vpe_local! {
     static ROUND: Cell<u64> = Cell::new(0);
@@ -41,6 +45,8 @@ enum State {
     /// The service listens from the moment that a port is taken.
     Bound(TcpListener),
     Listening(TcpListener),
+    /// It listened here when the service ended, and does again once it gets the port.
+    Lost(SocketAddrV4),
     Connected(TcpStream),
     Pair(Pair),
 }
@@ -53,6 +59,7 @@ enum StateLegacy {
     Fresh,
     Bound(SessionIndex),
     Listening(SessionIndex),
+    Lost(SocketAddrV4),
     Connected(SessionIndex),
     Pair(PairLegacy),
 }
@@ -64,6 +71,7 @@ impl SocketLegacy {
             StateLegacy::Fresh => State::Fresh,
             StateLegacy::Bound(index) => State::Bound(listener(index)?),
             StateLegacy::Listening(index) => State::Listening(listener(index)?),
+            StateLegacy::Lost(address) => State::Lost(address),
             StateLegacy::Connected(index) => {
                 State::Connected(TcpStream::adopt(&estate.session(index)?)?)
             }
@@ -84,9 +92,37 @@ impl Socket {
         match &state {
             State::Bound(listener) | State::Listening(listener) => listener.set_nonblocking(true),
             State::Connected(stream) => stream.set_nonblocking(true),
-            State::Fresh | State::Pair(_) => {}
+            State::Fresh | State::Lost(_) | State::Pair(_) => {}
         }
         self.state.replace(state);
+    }
+
+    /// Listens again, if it is a listener whose service has ended.
+    fn revive(&self) {
+        let address = match &*self.state.borrow() {
+            State::Listening(listener) => listener.local_addr(),
+            State::Lost(address) => *address,
+            _ => return,
+        };
+        self.enter(TcpListener::bind(address).map_or(State::Lost(address), State::Listening));
+        events::stir_at(RETRY.after(skerry::sys::now()));
+    }
+
+    fn is_listener(&self) -> bool {
+        matches!(*self.state.borrow(), State::Listening(_) | State::Lost(_))
+    }
+
+    fn accept(&self) -> Result<(TcpStream, SocketAddrV4)> {
+        let accepted = match &*self.state.borrow() {
+            State::Listening(listener) => attempt(listener.socket(), listener.accept()),
+            State::Lost(_) => Err(Errno::ENETDOWN),
+            _ => Err(Errno::EINVAL),
+        };
+        if matches!(accepted, Err(Errno::ENETDOWN)) {
+            self.revive();
+            return Err(Errno::EAGAIN);
+        }
+        accepted
     }
 
     fn peek(&self, buffer: &mut [u8]) -> Result<usize> {
@@ -151,6 +187,10 @@ impl Object for Socket {
         }
         let when = |condition, events| if condition { events } else { 0 };
         match self.observe() {
+            None | Some(Err(_)) if self.is_listener() => {
+                self.revive();
+                0
+            }
             None => WRITABLE | POLLHUP,
             Some(Err(_)) => READABLE | WRITABLE | POLLERR | POLLHUP,
             Some(Ok(Observed { status, .. })) => {
@@ -173,7 +213,7 @@ impl Object for Socket {
         match &*self.state.borrow() {
             State::Connected(_) => forget_readiness(),
             State::Pair(pair) => return pair.available(),
-            State::Listening(_) => return Err(Errno::EINVAL),
+            State::Listening(_) | State::Lost(_) => return Err(Errno::EINVAL),
             _ => {}
         }
         let observed = self.observe().transpose();
@@ -186,23 +226,21 @@ impl Object for Socket {
     }
 
     fn bequeath(&self, will: &mut Will) -> Result<Legacy> {
-        let state = match &*self.state.borrow() {
-            State::Fresh => Ok(StateLegacy::Fresh),
-            State::Bound(listener) => {
-                listener.share().map(|it| StateLegacy::Bound(will.session(it)))
-            }
-            State::Listening(listener) => {
-                listener.share().map(|it| StateLegacy::Listening(will.session(it)))
-            }
-            State::Connected(stream) => {
-                stream.share().map(|it| StateLegacy::Connected(will.session(it)))
-            }
-            State::Pair(pair) => Ok(StateLegacy::Pair(pair.bequeath(will)?)),
-        };
         // A socket that has ended with the service is no reason not to fork.
-        let state = state.or_else(|it| {
-            if it == Error::NetworkDown { Ok(StateLegacy::Fresh) } else { Err(it) }
-        })?;
+        let mut share = |shared, alive: fn(_) -> _, lost| match shared {
+            Err(Error::NetworkDown) => Ok(lost),
+            shared => shared.map(|session| alive(will.session(session))),
+        };
+        let state = match &*self.state.borrow() {
+            State::Fresh => StateLegacy::Fresh,
+            State::Bound(it) => share(it.share(), StateLegacy::Bound, StateLegacy::Fresh)?,
+            State::Listening(it) => {
+                share(it.share(), StateLegacy::Listening, StateLegacy::Lost(it.local_addr()))?
+            }
+            State::Lost(address) => StateLegacy::Lost(*address),
+            State::Connected(it) => share(it.share(), StateLegacy::Connected, StateLegacy::Fresh)?,
+            State::Pair(pair) => StateLegacy::Pair(pair.bequeath(will)?),
+        };
         Ok(Legacy::Socket(SocketLegacy(state, self.options.borrow().clone())))
     }
 }

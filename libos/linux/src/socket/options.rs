@@ -67,7 +67,7 @@ impl Socket {
         let number = match (key, framing) {
             // Every failure is returned by the call that meets it.
             ((SOL_SOCKET, SO_ERROR), _) => 0,
-            ((SOL_SOCKET, SO_ACCEPTCONN), _) => matches!(*state, State::Listening(_)).into(),
+            ((SOL_SOCKET, SO_ACCEPTCONN), _) => self.is_listener().into(),
             ((SOL_SOCKET, SO_TYPE), Some(Framing::Datagrams)) => SOCK_DGRAM,
             ((SOL_SOCKET, SO_TYPE), Some(Framing::Packets)) => SOCK_SEQPACKET,
             ((SOL_SOCKET, SO_TYPE), _) => SOCK_STREAM,
