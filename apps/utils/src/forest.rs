@@ -64,6 +64,11 @@ impl<T> Forest<T> {
         }
     }
 
+    /// Parents come before their children.
+    pub fn shown(&self) -> impl Iterator<Item = &T> {
+        self.nodes.iter().filter(|node| node.shown).map(|node| &self.items[node.item])
+    }
+
     /// Draws the branches, and has `line` end each line. It is told whether the item is a root.
     pub fn draw(
         &self,

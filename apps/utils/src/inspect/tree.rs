@@ -1,7 +1,6 @@
 //! Draws capabilities as the forest that their parent links make, across kernels.
 //!
-//! Programs control its depth, so nothing here recurses and indentation has an end. Listings are
-//! not atomic, so a capability whose parent is missing is drawn as a root that says so.
+//! Listings are not atomic, so a capability whose parent is missing is drawn as a root that says so.
 
 use alloc::format;
 use alloc::string::String;
@@ -13,84 +12,46 @@ use skerry::abi::object::Object;
 use skerry::abi::{Key, Space, Span};
 
 use super::census::Census;
+use crate::forest::Forest;
 use crate::table::Size;
-
-/// Below this depth, lines give their depth as a number.
-const MAX_INDENT: usize = 16;
 
 pub struct Tree<'a> {
     pub census: &'a Census,
     /// By [`NameId`](skerry::abi::NameId).
     service_names: &'a [String],
-    /// In depth-first order, so a parent comes before its children.
-    nodes: Vec<Node>,
-}
-
-struct Node {
-    capability: CapabilityInfo,
-    /// A position in `nodes`.
-    parent: Option<usize>,
-    depth: usize,
-    shown: bool,
+    forest: Forest<CapabilityInfo>,
 }
 
 impl<'a> Tree<'a> {
     pub fn new(
         census: &'a Census,
         service_names: &'a [String],
-        mut capabilities: Vec<CapabilityInfo>,
+        capabilities: Vec<CapabilityInfo>,
     ) -> Self {
-        let order = |key: Key| (key.pe(), key.object());
-        capabilities.sort_unstable_by_key(|capability| order(capability.key));
-        capabilities.dedup_by_key(|capability| capability.key);
-        let position =
-            |key| capabilities.binary_search_by_key(&order(key), |other| order(other.key)).ok();
-        let mut edges: Vec<(Option<usize>, usize)> = capabilities
-            .iter()
-            .map(|capability| capability.parent.and_then(position))
-            .zip(0..)
-            .collect();
-        edges.sort_unstable();
-        let children = |parent| {
-            let start = edges.partition_point(|edge| edge.0 < parent);
-            edges[start..edges.partition_point(|edge| edge.0 <= parent)]
-                .iter()
-                .rev()
-                .map(|edge| edge.1)
-        };
-
-        let mut nodes: Vec<Node> = Vec::with_capacity(capabilities.len());
-        let mut unvisited: Vec<(usize, Option<usize>)> =
-            children(None).map(|root| (root, None)).collect();
-        while let Some((next, parent)) = unvisited.pop() {
-            unvisited.extend(children(Some(next)).map(|child| (child, Some(nodes.len()))));
-            let depth = parent.map_or(0, |parent| nodes[parent].depth + 1);
-            nodes.push(Node { capability: capabilities[next], parent, depth, shown: true });
+        fn order(key: Key) -> impl Ord {
+            (key.pe(), key.object())
         }
-        Self { census, service_names, nodes }
+        let forest = Forest::new(capabilities, |it| order(it.key), |it| it.parent.map(order));
+        Self { census, service_names, forest }
     }
 
     /// Shows only the `wanted` capabilities, their ancestors and their descendants.
     pub fn focus(&mut self, wanted: impl Fn(&CapabilityInfo) -> bool) {
-        for index in 0..self.nodes.len() {
-            let Node { capability, parent, .. } = &self.nodes[index];
-            self.nodes[index].shown =
-                wanted(capability) || parent.is_some_and(|parent| self.nodes[parent].shown);
-        }
-        for index in (0..self.nodes.len()).rev() {
-            if let Node { shown: true, parent: Some(parent), .. } = self.nodes[index] {
-                self.nodes[parent].shown = true;
-            }
-        }
+        self.forest.focus(wanted);
     }
 
     /// Parents come before their children.
     pub fn shown(&self) -> impl Iterator<Item = &CapabilityInfo> {
-        self.nodes.iter().filter(|node| node.shown).map(|node| &node.capability)
+        self.forest.shown()
     }
 
-    fn line(&self, f: &mut fmt::Formatter, node: &Node) -> fmt::Result {
-        let CapabilityInfo { key, parent, holder, object, rights, revoking, .. } = node.capability;
+    fn line(
+        &self,
+        f: &mut fmt::Formatter,
+        capability: &CapabilityInfo,
+        is_root: bool,
+    ) -> fmt::Result {
+        let CapabilityInfo { key, parent, holder, object, rights, revoking, .. } = *capability;
         write!(f, "{}  {}", self.census.name_of(holder), object.kind())?;
         self.object(f, object)?;
         write!(f, "  {rights}  [{key}]")?;
@@ -99,7 +60,7 @@ impl<'a> Tree<'a> {
             if from != to {
                 write!(f, "  kernel {from} → {to}")?;
             }
-            if node.parent.is_none() {
+            if is_root {
                 write!(f, "  (its parent [{parent}] was not listed)")?;
             }
         }
@@ -146,29 +107,6 @@ impl<'a> Tree<'a> {
 
 impl Display for Tree<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let shown = || self.nodes.iter().enumerate().filter(|(_, node)| node.shown);
-        let mut last_child = alloc::vec![0; self.nodes.len()];
-        for (index, node) in shown() {
-            node.parent.inspect(|&parent| last_child[parent] = index);
-        }
-        // For each level of indentation, whether more children follow there.
-        let mut continues = [false; MAX_INDENT];
-        for (index, node) in shown() {
-            if let Some(parent) = node.parent {
-                let level = node.depth - 1;
-                for &more in &continues[..level.min(MAX_INDENT)] {
-                    f.write_str(if more { "│  " } else { "   " })?;
-                }
-                match continues.get_mut(level) {
-                    Some(more) => {
-                        *more = last_child[parent] != index;
-                        f.write_str(if *more { "├─ " } else { "└─ " })?;
-                    }
-                    None => write!(f, "(depth {}) ", node.depth)?,
-                }
-            }
-            self.line(f, node)?;
-        }
-        Ok(())
+        self.forest.draw(f, |f, capability, is_root| self.line(f, capability, is_root))
     }
 }

@@ -80,7 +80,8 @@ impl Medium for Memory {
         while !bytes.is_empty() {
             let (piece, rest) = bytes.split_at(bytes.len().min(PAGE - start % PAGE));
             let end = start + piece.len();
-            let is_cut = |edge: usize| edge % LINE > 0 && image.damaged.contains(&(edge / LINE));
+            let is_cut =
+                |edge: usize| !edge.is_multiple_of(LINE) && image.damaged.contains(&(edge / LINE));
             if is_cut(start) || is_cut(end) {
                 return Err(Error::DAMAGED);
             }
