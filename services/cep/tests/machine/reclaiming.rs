@@ -55,29 +55,28 @@ fn a_cycle_is_collected_when_space_is_short_and_at_a_boot() {
     rig.assert_all_is_free_and_blank();
 }
 
-/// The client moves the end of a list to where the collection has already looked.
+/// The client moves a capability from where the collection has yet to look to where it has.
 #[test]
 fn a_collection_spares_what_moves_during_it() {
     let mut rig = Rig::new(ROOM);
-    let (safe, hiding) = (rig.rooted("safe", 64), rig.allocate(64));
-    let (first, last) = rig.list(3000);
-    rig.store(hiding, 32, b"precious").unwrap();
-    rig.store_cap(last, 0, hiding).unwrap();
-    rig.drop(hiding);
+    let (early, moving) = (rig.rooted("early", 64), rig.allocate(64));
+    let (late, _) = rig.list(3000);
+    rig.store_cap(moving, 0, early).unwrap();
+    rig.store_cap(late, 16, moving).unwrap();
+    rig.drop(moving);
 
     let Ok(Progress::Later(job)) = rig.machine.allocate(rig.me, ROOM as u64, Scope::Global) else {
         panic!("the allocation did not wait for a collection");
     };
-    let moved = rig.load_cap(last, 0).unwrap();
-    rig.store_cap(safe, 0, moved).unwrap();
-    rig.store(last, 0, &[0; 16]).unwrap();
-    rig.drop(moved);
+    let moving = rig.load_cap(late, 16).unwrap();
+    rig.store_cap(early, 0, moving).unwrap();
+    rig.store(late, 16, &[0; 16]).unwrap();
+    rig.drop(moving);
     assert_eq!(rig.finish(|_, _| Ok(Progress::Later(job))), fault(Fault::NvmFull));
 
-    let moved = rig.load_cap(safe, 0).unwrap();
-    rig.store_cap(moved, 0, first).unwrap();
-    assert_eq!(rig.load(moved, 32, 8).unwrap(), b"precious");
-    assert_eq!((1..3000).try_fold(first, |node, _| rig.load_cap(node, 0)).map(drop), Ok(()));
+    let moved = rig.load_cap(early, 0).unwrap();
+    assert_eq!(rig.load_cap(moved, 0).map(drop), Ok(()));
+    assert_eq!((1..3000).try_fold(late, |node, _| rig.load_cap(node, 0)).map(drop), Ok(()));
 }
 
 #[test]
