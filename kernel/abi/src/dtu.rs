@@ -232,7 +232,8 @@ pub enum Command {
     ArmUpcall { sources: Sources, timer: Time },
     /// Masks or unmasks the upcall, and returns 1 if it was masked.
     MaskUpcall { masked: bool },
-    /// Unmasks the upcall and continues with the registers of the frame at this address.
+    /// Unmasks the upcall and continues with the registers of the frame at this address, which
+    /// is aligned and lies within one page.
     Resume { frame: VirtAddr },
     /// Carries out the [`Control`](crate::control::Control) in the payload. Only kernels may.
     Control { payload: Payload },

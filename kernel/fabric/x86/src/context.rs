@@ -74,6 +74,13 @@ pub fn blank_vectors() -> VectorRegisters {
     vectors
 }
 
+/// Empties the x87 stack, and sets both control words to their defaults.
+#[inline(always)]
+pub fn reset_controls(vectors: &mut VectorRegisters) {
+    vectors.0[X87_CONTROL..][..8].fill(0);
+    set_controls(vectors, DEFAULT_CONTROLS);
+}
+
 #[inline(always)]
 fn set_controls(vectors: &mut VectorRegisters, (x87, sse): (u16, u32)) {
     vectors.0[X87_CONTROL..][..2].copy_from_slice(&x87.to_le_bytes());

@@ -178,6 +178,15 @@ impl AddressSpace {
         allowed.then(|| table + address % PAGE_SIZE)
     }
 
+    /// Where a value of the PE's is, if it is aligned, lies within one page, and the PE could read
+    /// it, or write it if `writing`.
+    #[inline(always)]
+    pub fn place_of<T>(self, VirtAddr(address): VirtAddr, writing: bool) -> Option<*mut T> {
+        let fits = address % PAGE_SIZE + size_of::<T>() as u64 <= PAGE_SIZE;
+        let place = self.translate(address, writing).map(at::<T>);
+        place.filter(|place| fits && place.is_aligned())
+    }
+
     /// Calls `visit` with the offset, the place and the length of each piece of a PE's buffer, up
     /// to the first page that the PE could not access itself. Returns how many bytes that was.
     #[inline(always)]

@@ -1,11 +1,9 @@
 //! Entering and leaving a PE's upcall.
 
-use core::mem::transmute;
-
 use skerry_abi::dtu::Sources;
 use skerry_abi::log::Fault;
 use skerry_abi::upcall::{Cause, Frame, Registers};
-use skerry_abi::{Error, Result, Time, VirtAddr, layout};
+use skerry_abi::{Error, PAGE_SIZE, Result, Time, VirtAddr, layout};
 use skerry_dtu::Machine;
 
 use crate::context::{self, FIXED_FLAGS, SSE_CONTROL, Saved};
@@ -55,7 +53,10 @@ pub fn register(cpu: &mut Cpu, entry: VirtAddr, stack: VirtAddr) -> Result<u64> 
     if !layout::USER.contains(entry.0) || !layout::USER.contains(stack.0) {
         return Err(Error::BadAddress);
     }
-    let frame = VirtAddr((stack.0 - FRAME_BYTES as u64) & !0xf);
+    // A frame lies within one page.
+    let lead = stack.0 % PAGE_SIZE;
+    let end = if lead < FRAME_BYTES as u64 { stack.0 - lead } else { stack.0 };
+    let frame = VirtAddr((end - FRAME_BYTES as u64) & !0xf);
     cpu.running().upcall.handler = Some((entry, frame));
     set_masked(cpu, true)
 }
@@ -108,21 +109,20 @@ pub fn try_enter(
     let Some((entry, place)) = context.upcall.handler.filter(|_| !context.upcall.masked) else {
         return;
     };
-    let (vectors, registers) = (context.vectors, context.registers);
-    let frame = Frame { vectors, registers, cause, vector, error_code, address, reserved: 0 };
-    // SAFETY: a frame is integers without padding.
-    if !context.space.write(place, &unsafe { transmute::<Frame, [u8; FRAME_BYTES]>(frame) }) {
+    let Some(frame) = context.space.place_of::<Frame>(place, true) else {
         trap::crash(cpu, Fault::BadUpcall, Some(place.0), &[]);
-    }
-    // The stack is as a call would leave it.
-    context.registers = Registers {
-        rip: entry.0,
-        rdi: place.0,
-        rsp: place.0 - 8,
-        rflags: FIXED_FLAGS,
-        ..registers
     };
-    context.vectors = context::blank_vectors();
+    // SAFETY: it is aligned DRAM that the PE may write, and a frame is integers without padding.
+    unsafe {
+        (*frame).vectors = context.vectors;
+        ((*frame).cause, (*frame).reserved) = (cause, 0);
+        ((*frame).vector, (*frame).error_code, (*frame).address) = (vector, error_code, address);
+        (*frame).registers = context.registers;
+    }
+    // The stack and the control words are as a call would leave them.
+    let Registers { rip, rdi, rsp, rflags, .. } = &mut context.registers;
+    (*rip, *rdi, *rsp, *rflags) = (entry.0, place.0, place.0 - 8, FIXED_FLAGS);
+    context::reset_controls(&mut context.vectors);
     context.upcall.masked = true;
     tell_dtu(cpu);
     cpu.resume(0)
@@ -130,23 +130,22 @@ pub fn try_enter(
 
 /// Continues the running PE with the registers of a frame, which it may have made up.
 pub fn restore(cpu: &mut Cpu, place: VirtAddr) -> Result<u64> {
-    let mut bytes = [0; FRAME_BYTES];
-    if !cpu.running().space.read(place, &mut bytes) {
-        return Err(Error::BadAddress);
-    }
-    // SAFETY: any bytes are a frame.
-    let Frame { mut vectors, mut registers, .. } =
-        unsafe { transmute::<[u8; FRAME_BYTES], Frame>(bytes) };
+    let frame = cpu.running().space.place_of::<Frame>(place, false).ok_or(Error::BadAddress)?;
+    // SAFETY: it is aligned DRAM that the PE may read, and any bytes are a frame. A PE of another
+    // vCPU may change them meanwhile, so only copies are checked.
+    let mut registers = unsafe { (&raw const (*frame).registers).read_volatile() };
     // Each of these would otherwise fault in ring 0, or give the PE what it may not have.
     if registers.rip.max(registers.fs_base) >= layout::USER.end() {
         return Err(Error::BadAddress);
     }
     registers.rflags = registers.rflags & USER_FLAGS | FIXED_FLAGS;
-    vectors.0[SSE_CONTROL + 2..][..2].fill(0);
 
     set_masked(cpu, false)?;
     let context = cpu.running();
-    (context.registers, context.vectors, context.saved) = (registers, vectors, Saved::All);
+    (context.registers, context.saved) = (registers, Saved::All);
+    // SAFETY: as above.
+    context.vectors = unsafe { (*frame).vectors };
+    context.vectors.0[SSE_CONTROL + 2..][..2].fill(0);
     cpu.switch_to(cpu.current);
     schedule::continue_running(cpu, 0)
 }
