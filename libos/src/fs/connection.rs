@@ -3,15 +3,22 @@
 use alloc::rc::{Rc, Weak};
 use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell};
+use core::ops::Range;
 
-use super::protocol::{FilesClient, Opening};
+use super::protocol::{At, FilesClient, Handle, MAX_WRITE_BYTES, Opening, TRAY_BYTES};
 use crate::cap::{MemCap, Session};
-use crate::{Result, context};
+use crate::{Error, Result, context};
+
+/// A tray costs about as much as this many more messages.
+const MESSAGES_BEFORE_TRAY: u8 = 4;
 
 #[derive(Debug)]
 pub struct Connection {
     pub files: FilesClient,
     ledger: OnceCell<MemCap>,
+    tray: OnceCell<MemCap>,
+    /// How many requests have been too long for one message.
+    long_requests: Cell<u8>,
     /// How many of its files have a lease.
     pub leases: Cell<usize>,
 }
@@ -21,7 +28,8 @@ pub type Appenders = Vec<Weak<Connection>>;
 
 impl Connection {
     pub fn new(files: FilesClient) -> Rc<Self> {
-        Rc::new(Self { files, ledger: OnceCell::new(), leases: Cell::new(0) })
+        let (ledger, tray, long_requests, leases) = Default::default();
+        Rc::new(Self { files, ledger, tray, long_requests, leases })
     }
 
     /// Opens one through a session that others may hold too. It keeps that session's timeout,
@@ -30,6 +38,51 @@ impl Connection {
         let (files, opening) = shared.join()?;
         let session = Session::from(files).with_timeout(shared.session().timeout);
         Ok((Self::new(session.into()), opening))
+    }
+
+    /// The tray, if `len` bytes are better sent through that.
+    fn tray_for(&self, len: usize) -> Result<Option<&MemCap>> {
+        /// Below this, the copies that a message takes cost less than two more DTU commands.
+        const LEAST_BYTES: usize = 1024;
+        if self.tray.get().is_none() && len > MAX_WRITE_BYTES {
+            self.long_requests.update(|count| count.saturating_add(1));
+            if self.long_requests.get() > MESSAGES_BEFORE_TRAY {
+                let tray = MemCap::allocate(TRAY_BYTES as u64)?;
+                self.files.lend_tray(&tray)?;
+                self.tray.get_or_init(|| tray);
+            }
+        }
+        Ok(self.tray.get().filter(|_| len >= LEAST_BYTES))
+    }
+
+    /// Has the service fill the start of `buffer`, of which the file is `expected` to have some.
+    /// Returns how much it filled, and the file's length.
+    pub fn read(
+        &self,
+        handle: Handle,
+        offset: u64,
+        buffer: &mut [u8],
+        expected: usize,
+    ) -> Result<(usize, u64)> {
+        let most = buffer.len().min(TRAY_BYTES) as u32;
+        if let Some(tray) = self.tray_for(expected)? {
+            let (count, len) = self.files.read_to_tray(handle, offset, most)?;
+            tray.read(0, buffer.get_mut(..count as usize).ok_or(Error::InvalidData)?)?;
+            return Ok((count as usize, len));
+        }
+        let (bytes, len) = self.files.read(handle, offset, most)?;
+        buffer.get_mut(..bytes.len()).ok_or(Error::InvalidData)?.copy_from_slice(&bytes);
+        Ok((bytes.len(), len))
+    }
+
+    /// Has the service write the start of `bytes`, and says which bytes of the file that was.
+    pub fn write(&self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>> {
+        let Some(tray) = self.tray_for(bytes.len())? else {
+            return self.files.write(handle, at, &bytes[..bytes.len().min(MAX_WRITE_BYTES)]);
+        };
+        let bytes = &bytes[..bytes.len().min(TRAY_BYTES)];
+        tray.write(0, bytes)?;
+        self.files.write_from_tray(handle, at, bytes.len() as u32)
     }
 
     #[inline]

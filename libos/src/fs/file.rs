@@ -321,8 +321,8 @@ impl File {
         self.request(|files, handle| files.lock(handle, lock, true))
     }
 
-    /// Lets its first reads and writes travel in up to `messages` messages. For a small file that
-    /// is cheaper than the capabilities to its extents.
+    /// Has the service move the bytes of its first reads and writes, in up to `messages` requests.
+    /// For a small file that is cheaper than the capabilities to its extents.
     #[doc(hidden)]
     pub fn start_with_messages(&mut self, messages: u8) -> Result<()> {
         self.transfer_mut()?.messages = messages;

@@ -40,6 +40,9 @@ pub const WINDOWS: usize = 8;
 /// The most that [`Files::write`] takes. An append of no more than this is never split.
 pub const MAX_WRITE_BYTES: usize = MAX_MESSAGE_BYTES - 64;
 
+/// The most that goes through a session's [tray](Files::lend_tray) at a time.
+pub const TRAY_BYTES: usize = 16 << 10;
+
 #[protocol]
 pub trait Files {
     /// Does not follow a link at the end of `path`.
@@ -95,6 +98,13 @@ pub trait Files {
     fn read(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(Bytes, u64)>;
     /// Writes by message, for when there is no lease to be had. Returns the bytes that it wrote.
     fn write(&mut self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>>;
+    /// Lends memory for reads and writes that are too long for a message, and too short to be
+    /// worth a window.
+    fn lend_tray(&mut self, tray: MemCap) -> Result<()>;
+    /// Like [`Files::read`], into the start of the tray. It returns how much that was.
+    fn read_to_tray(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(u32, u64)>;
+    /// Like [`Files::write`], from the start of the tray.
+    fn write_from_tray(&mut self, handle: Handle, at: At, len: u32) -> Result<Range<u64>>;
     /// The session's ledger: a little-endian `u32` for each handle.
     fn ledger(&mut self) -> Result<MemCap>;
     /// Ends the handle's last lease, if it has not ended, and says how many of its bytes counted.

@@ -8,7 +8,7 @@ use core::mem::discriminant;
 use core::ops::Range;
 
 use super::connection::{self, Connection};
-use super::protocol::{At, Handle, MAX_WRITE_BYTES, Opening, Target, WINDOWS};
+use super::protocol::{At, Handle, MAX_WRITE_BYTES, Opening, TRAY_BYTES, Target, WINDOWS};
 use crate::cap::MemCap;
 use crate::{Error, Result};
 
@@ -101,17 +101,13 @@ impl Transfer {
         let mut done = 0;
         while self.messages > 0 && done < buffer.len() {
             let (offset, rest) = (offset + done as u64, &mut buffer[done..]);
-            if !self.spend_message(rest.len().min(self.known_len.saturating_sub(offset) as usize)) {
+            let expected = rest.len().min(self.known_len.saturating_sub(offset) as usize);
+            if !self.spend_message(expected) {
                 break;
             }
-            let (bytes, len) = self.connection.files.read(
-                self.handle,
-                offset,
-                rest.len().min(MAX_WRITE_BYTES) as u32,
-            )?;
-            rest.get_mut(..bytes.len()).ok_or(Error::InvalidData)?.copy_from_slice(&bytes);
-            (done, self.known_len) = (done + bytes.len(), len);
-            if offset + bytes.len() as u64 >= len {
+            let (count, len) = self.connection.read(self.handle, offset, rest, expected)?;
+            (done, self.known_len) = (done + count, len);
+            if count == 0 || offset + count as u64 >= len {
                 return Ok(done);
             }
         }
@@ -125,9 +121,9 @@ impl Transfer {
         Ok(done)
     }
 
-    /// Whether the next of `len` bytes go by message. They do if the messages left hold them all.
+    /// Whether the next of `len` bytes go by message. Once there are many, none do.
     fn spend_message(&mut self, len: usize) -> bool {
-        let fits = self.messages > 0 && len <= usize::from(self.messages) * MAX_WRITE_BYTES;
+        let fits = self.messages > 0 && len <= TRAY_BYTES;
         self.messages = if fits { self.messages - 1 } else { 0 };
         fits
     }
@@ -233,8 +229,7 @@ impl Transfer {
             None => None,
         };
         // Writers who contend for a file could take it from each other for ever.
-        let bytes = &bytes[..bytes.len().min(MAX_WRITE_BYTES)];
-        written.map_or_else(|| self.connection.files.write(self.handle, at, bytes), Ok)
+        written.map_or_else(|| self.connection.write(self.handle, at, bytes), Ok)
     }
 
     /// `None` if no window would take it.

@@ -110,6 +110,7 @@ pub struct Client {
     /// By handle.
     opens: Vec<Option<Open>>,
     pub ledger: Option<(MemCap, Grant)>,
+    pub tray: Option<MemCap>,
     loans_made: u64,
     _holding: Holding,
 }
@@ -164,6 +165,8 @@ pub struct Service {
     pub leases: HashMap<InodeId, Lease, FixedState>,
     pub locks: HashMap<InodeId, Locks<Owner>, FixedState>,
     pub last_opening: OpeningId,
+    /// For the bytes that it moves for a client.
+    pub buffer: Vec<u8>,
     accounts: Vec<(Option<Badge>, Account)>,
     /// What tells this file system from others.
     pub device: u64,
@@ -178,6 +181,7 @@ impl Service {
             leases,
             locks,
             last_opening: OpeningId(0),
+            buffer: Vec::new(),
             accounts,
             device: skerry::process::id().0,
         }
@@ -208,7 +212,7 @@ impl Service {
         }
         let opens = Vec::new();
         clients.slots[id.slot] =
-            Some(Client { id, scope, opens, ledger: None, loans_made: 0, _holding });
+            Some(Client { id, scope, opens, ledger: None, tray: None, loans_made: 0, _holding });
         if let Some(file) = file {
             self.attach(id, |_| Ok(file)).inspect_err(|_| self.dismiss(id))?;
         }

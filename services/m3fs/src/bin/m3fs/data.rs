@@ -11,8 +11,8 @@ use core::ops::Range;
 use skerry::abi::PAGE_SIZE;
 use skerry::cap::{Grant, MemCap, Rights};
 use skerry::fs::Access;
-use skerry::fs::protocol::{At, Changes, MAX_WRITE_BYTES, Stat, Target, WINDOWS};
-use skerry::io::Bytes;
+use skerry::fs::protocol::{At, Changes, MAX_WRITE_BYTES, Stat, TRAY_BYTES, Target, WINDOWS};
+
 use skerry::prelude::*;
 use skerry_m3fs::{Address, InodeId, Piece, Reservation, Storage, Volume};
 
@@ -360,17 +360,42 @@ impl Service {
         Ok(Some((Target::Lease(range), memory)))
     }
 
-    /// Reads bytes for a message. It returns the length that the client can reach too.
-    pub fn read(&mut self, file: FileId, offset: u64, most: usize) -> Result<(Bytes, u64)> {
+    /// Runs `action` with `len` bytes that hold anything.
+    pub fn with_buffer<T>(
+        &mut self,
+        len: usize,
+        action: impl FnOnce(&mut Self, &mut [u8]) -> Result<T>,
+    ) -> Result<T> {
+        let mut buffer = core::mem::take(&mut self.buffer);
+        if buffer.is_empty() {
+            buffer.try_reserve_exact(TRAY_BYTES).map_err(|_| skerry::abi::Error::OutOfMemory)?;
+            buffer.resize(TRAY_BYTES, 0);
+        }
+        let result =
+            buffer.get_mut(..len).ok_or(Error::InvalidInput).and_then(|it| action(self, it));
+        self.buffer = buffer;
+        result
+    }
+
+    /// The same, with a client's tray.
+    pub fn with_tray<T>(
+        &mut self,
+        client: ClientId,
+        len: u32,
+        action: impl FnOnce(&mut Self, &MemCap, &mut [u8]) -> Result<T>,
+    ) -> Result<T> {
+        let tray = self.clients.get(client)?.tray.as_ref().ok_or(Error::InvalidInput)?.share();
+        self.with_buffer(len as usize, |service, buffer| action(service, &tray, buffer))
+    }
+
+    /// Fills the start of `buffer`. Returns how much, and the length that the client can reach.
+    pub fn read(&mut self, file: FileId, offset: u64, buffer: &mut [u8]) -> Result<(usize, u64)> {
         let description = self.clients.open(file)?.file.readable()?;
         let (inode, start) = (description.inode, description.offset(offset));
         let len = self.file_stat(file)?.len;
-        let mut bytes =
-            vec![0; len.saturating_sub(offset).min(most.min(MAX_WRITE_BYTES) as u64) as usize];
-        if let Some(start) = start {
-            self.volume.read_at(inode, start, &mut bytes)?;
-        }
-        Ok((bytes.into(), len))
+        let most = len.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let read = start.map(|start| self.volume.read_at(inode, start, &mut buffer[..most]));
+        Ok((read.unwrap_or(Ok(0))?, len))
     }
 
     /// Writes bytes that came in a message.

@@ -6,7 +6,8 @@ use core::ops::Range;
 
 use skerry::cap::MemCap;
 use skerry::fs::protocol::{
-    At, Changes, Files, FilesClient, Handle, Listed, Listing, LoanId, Opening, Stat, Target,
+    At, Changes, Files, FilesClient, Handle, Listed, Listing, LoanId, MAX_WRITE_BYTES, Opening,
+    Stat, Target,
 };
 use skerry::fs::{Access, FileType, Lock, Usage};
 use skerry::io::{Bytes, SeekFrom};
@@ -293,7 +294,10 @@ impl Files for Session {
     }
 
     fn read(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(Bytes, u64)> {
-        self.service().read(self.file(handle), offset, len as usize)
+        self.service().with_buffer((len as usize).min(MAX_WRITE_BYTES), |service, buffer| {
+            let (count, len) = service.read(self.file(handle), offset, buffer)?;
+            Ok((Bytes::from(&buffer[..count]), len))
+        })
     }
 
     fn lock(&mut self, handle: Handle, lock: Lock, only_test: bool) -> Result<Option<Lock>> {
@@ -302,6 +306,24 @@ impl Files for Session {
 
     fn write(&mut self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>> {
         self.service().write(self.file(handle), at, bytes)
+    }
+
+    fn lend_tray(&mut self, tray: MemCap) -> Result<()> {
+        self.service().clients.get(self.id).map(|client| client.tray = Some(tray))
+    }
+
+    fn read_to_tray(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(u32, u64)> {
+        self.service().with_tray(self.id, len, |service, tray, buffer| {
+            let (count, len) = service.read(self.file(handle), offset, buffer)?;
+            tray.write(0, &buffer[..count]).map(|()| (count as u32, len))
+        })
+    }
+
+    fn write_from_tray(&mut self, handle: Handle, at: At, len: u32) -> Result<Range<u64>> {
+        self.service().with_tray(self.id, len, |service, tray, buffer| {
+            tray.read(0, buffer)?;
+            service.write(self.file(handle), at, buffer)
+        })
     }
 
     fn ledger(&mut self) -> Result<MemCap> {
