@@ -9,6 +9,7 @@ use skerry::abi::VpeId;
 use skerry::abi::dtu::Sources;
 use skerry::abi::log::Fault;
 use skerry::abi::upcall::Frame;
+use skerry::io::{Channel, Wiring};
 use skerry::prelude::*;
 use skerry::process::kin::{self, Change, News, Recipients};
 use skerry::process::{self, ExitStatus, SpawnerClient};
@@ -115,11 +116,13 @@ impl Process {
         spawner.get_or_insert_with(enrol).clone().ok_or(Errno::EPERM)
     }
 
-    /// Takes Ctrl-C over from the native shell, which would kill this process and no other.
+    /// Takes Ctrl-C over from the native shell, which would kill this process and no other. One
+    /// that was not started to read the terminal may be in the background, and leaves it.
     pub fn listen_for_interrupts(&mut self) {
-        if self.relatives.is_first && self.relatives.interrupt.is_none() {
-            self.relatives.interrupt =
-                self.task.terminal().and_then(|it| it.client.start().interrupted().ok());
+        let has_input = self.relatives.is_first && Channel::Input.wiring() == Wiring::Stream;
+        if has_input && self.relatives.interrupt.is_none() {
+            let input = self.task.terminals.first().filter(|input| input.is_terminal());
+            self.relatives.interrupt = input.and_then(|it| it.client.start().interrupted().ok());
         }
     }
 

@@ -6,15 +6,16 @@
 use core::cell::RefCell;
 use core::mem::take;
 
-use linux_raw_sys::general::SA_RESTART;
-use skerry::abi::Time;
+use linux_raw_sys::general::{SA_RESTART, SIGSEGV};
 use skerry::abi::dtu::{Mailbox, Sources};
 use skerry::abi::upcall::{Cause, Frame};
+use skerry::abi::{Time, layout};
 use skerry::prelude::*;
 use skerry::sys::{self, Port};
 
 use crate::errno::Errno;
 use crate::process::Process;
+use crate::signals::Info;
 use crate::threads::{Progress, State, Thread, Wait};
 use crate::timers::Nanos;
 use crate::{calls, edge, events};
@@ -76,6 +77,10 @@ impl Process {
                 self.gather(Time::ZERO);
                 self.scheduler.gives_way = self.threads.all.len() > 1;
                 self.abort_sequence(frame);
+                // It has just jumped to where the fabric would not resume it.
+                if frame.registers.rip >= layout::USER.end() {
+                    self.force(frame, Info::of_system(SIGSEGV));
+                }
             }
         }
         self.schedule(frame);

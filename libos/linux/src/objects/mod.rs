@@ -18,6 +18,7 @@ use linux_raw_sys::general::*;
 pub use regular::Regular;
 use serde::{Deserialize, Serialize};
 use skerry::fs::Metadata;
+use skerry::fs::protocol::TRAY_BYTES;
 use skerry::io::{SeekFrom, Stdio};
 use skerry::prelude::*;
 pub use stream::Stream;
@@ -152,6 +153,7 @@ pub fn stat_of(metadata: &Metadata) -> stat {
         // A directory's count says nothing about those in it, which one stands for.
         st_nlink: if kind == S_IFDIR { 1 } else { metadata.links().into() },
         st_size: metadata.len() as i64,
+        st_blksize: TRAY_BYTES as i64,
         st_blocks: (metadata.allocated() / 512) as i64,
         st_atime,
         st_atime_nsec,

@@ -15,7 +15,7 @@ use crate::errno::{Errno, Result};
 use crate::heritage::Will;
 
 /// A file's first bytes go in this many messages, which together cost what one extent does.
-const MESSAGES: u8 = 6;
+const MESSAGES: u8 = 8;
 
 pub struct Regular {
     file: RefCell<File>,
