@@ -8,6 +8,7 @@ mod dist;
 mod driver;
 mod kit;
 mod kv;
+mod linux;
 mod nvm;
 mod scenarios;
 mod sim;

@@ -17,6 +17,8 @@ pub enum Soak {
     Kv(kv::kill::Options),
     /// Load a million keys into the KV service, reboot, and overwrite them ten times
     KvKeys(kv::scale::Options),
+    /// Compare git, make, Python and other Linux programs with the host's, and kill SQLite
+    Linux(crate::linux::further::Options),
 }
 
 pub fn run(soak: &Soak) -> Result<ExitCode> {
@@ -25,5 +27,6 @@ pub fn run(soak: &Soak) -> Result<ExitCode> {
         Soak::Cep(options) => cep::run(options),
         Soak::Kv(options) => kv::kill::run(options),
         Soak::KvKeys(options) => kv::scale::run(options),
+        Soak::Linux(options) => crate::linux::further::run(options),
     }
 }

@@ -28,6 +28,7 @@ mod inspection;
 mod interactive;
 mod kernels;
 mod kv;
+mod linux;
 mod machines;
 mod network;
 mod nginx;
@@ -56,6 +57,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         gdb::SCENARIOS,
         kv::SCENARIOS,
         state::SCENARIOS,
+        linux::SCENARIOS,
         add::SCENARIOS,
         files::SCENARIOS,
         cep::SCENARIOS,
