@@ -33,9 +33,16 @@ pub struct Process {
     pub suspended: Option<Box<Suspended>>,
     /// How many system calls have been made.
     pub calls: u64,
-    /// The call that last opened a file, and what it learnt.
-    pub last_opened: Option<(u64, Fd, Metadata)>,
+    pub last_opened: Option<Opened>,
     pub started: Time,
+}
+
+/// What opening a file has learnt, and the calls that have used that.
+pub struct Opened {
+    pub first_call: u64,
+    pub last_call: u64,
+    pub fd: Fd,
+    pub metadata: Metadata,
 }
 
 /// What a process has apart from its memory and threads.

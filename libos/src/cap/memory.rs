@@ -276,6 +276,13 @@ impl Mapping {
         Ok(sys::store(self.part(offset, bytes.len())?, bytes)?)
     }
 
+    /// Runs `action` on its first `len` bytes in place. If another program shares them, they are
+    /// good only for being copied.
+    #[doc(hidden)]
+    pub fn borrow<T>(&mut self, len: usize, action: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
+        Ok(sys::borrow(self.part(0, len)?, len, action)?)
+    }
+
     /// Changes its access, within the rights of its memory.
     ///
     /// ```no_run

@@ -19,6 +19,8 @@ pub struct Connection {
     tray: OnceCell<MemCap>,
     /// How many requests have been too long for one message.
     long_requests: Cell<u8>,
+    /// A file whose closing the service will hear of with the next open or removal.
+    pub closed: Cell<Option<Handle>>,
     /// How many of its files have a lease.
     pub leases: Cell<usize>,
 }
@@ -28,8 +30,8 @@ pub type Appenders = Vec<Weak<Connection>>;
 
 impl Connection {
     pub fn new(files: FilesClient) -> Rc<Self> {
-        let (ledger, tray, long_requests, leases) = Default::default();
-        Rc::new(Self { files, ledger, tray, long_requests, leases })
+        let (ledger, tray, long_requests, closed, leases) = Default::default();
+        Rc::new(Self { files, ledger, tray, long_requests, closed, leases })
     }
 
     /// Opens one through a session that others may hold too. It keeps that session's timeout,
@@ -41,18 +43,17 @@ impl Connection {
     }
 
     /// The tray, if `len` bytes are better sent through that.
-    fn tray_for(&self, len: usize) -> Result<Option<&MemCap>> {
+    fn tray_for(&self, len: usize) -> Option<&MemCap> {
         /// Below this, the copies that a message takes cost less than two more DTU commands.
         const LEAST_BYTES: usize = 1024;
         if self.tray.get().is_none() && len > MAX_WRITE_BYTES {
             self.long_requests.update(|count| count.saturating_add(1));
             if self.long_requests.get() > MESSAGES_BEFORE_TRAY {
-                let tray = MemCap::allocate(TRAY_BYTES as u64)?;
-                self.files.lend_tray(&tray)?;
-                self.tray.get_or_init(|| tray);
+                // Without memory for one, messages still work.
+                _ = self.files.tray().map(|tray| self.tray.set(tray));
             }
         }
-        Ok(self.tray.get().filter(|_| len >= LEAST_BYTES))
+        self.tray.get().filter(|_| len >= LEAST_BYTES)
     }
 
     /// Has the service fill the start of `buffer`, of which the file is `expected` to have some.
@@ -65,7 +66,7 @@ impl Connection {
         expected: usize,
     ) -> Result<(usize, u64)> {
         let most = buffer.len().min(TRAY_BYTES) as u32;
-        if let Some(tray) = self.tray_for(expected)? {
+        if let Some(tray) = self.tray_for(expected) {
             let (count, len) = self.files.read_to_tray(handle, offset, most)?;
             tray.read(0, buffer.get_mut(..count as usize).ok_or(Error::InvalidData)?)?;
             return Ok((count as usize, len));
@@ -77,7 +78,7 @@ impl Connection {
 
     /// Has the service write the start of `bytes`, and says which bytes of the file that was.
     pub fn write(&self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>> {
-        let Some(tray) = self.tray_for(bytes.len())? else {
+        let Some(tray) = self.tray_for(bytes.len()) else {
             return self.files.write(handle, at, &bytes[..bytes.len().min(MAX_WRITE_BYTES)]);
         };
         let bytes = &bytes[..bytes.len().min(TRAY_BYTES)];

@@ -146,6 +146,12 @@ impl File {
         Ok(self.transfer.get_or_init(|| transfer))
     }
 
+    /// A request that leaves something behind until the file is closed.
+    fn lasting<T>(&self, request: impl FnOnce(&FilesClient, Handle) -> Result<T>) -> Result<T> {
+        self.transfer()?.closes_lazily.set(false);
+        self.request(request)
+    }
+
     fn request<T>(&self, request: impl FnOnce(&FilesClient, Handle) -> Result<T>) -> Result<T> {
         let transfer = self.transfer()?;
         request(&transfer.connection.files, transfer.handle)
@@ -165,7 +171,7 @@ impl File {
             return session.session().duplicate();
         }
         let position = self.position.get().unwrap_or(0);
-        let shared = self.request(|files, handle| files.share_file(handle, position))?;
+        let shared = self.lasting(|files, handle| files.share_file(handle, position))?;
         self.position.set(None);
         Ok(shared.into())
     }
@@ -182,7 +188,7 @@ impl File {
     /// # Ok(()) }
     /// ```
     pub fn lend(&self, range: Range<u64>, access: Access) -> Result<(Session, Loan)> {
-        let (files, id) = self.request(|files, handle| files.lend_file(handle, range, access))?;
+        let (files, id) = self.lasting(|files, handle| files.lend_file(handle, range, access))?;
         Ok((files.into(), Loan { lender: self.transfer()?.connection.clone(), id }))
     }
 
@@ -291,7 +297,7 @@ impl File {
     /// cannot be mapped is [`Error::Unsupported`].
     #[doc(hidden)]
     pub fn extent_for(&mut self, offset: u64, access: Access) -> Result<Option<Extent>> {
-        let pages = self.request(|files, handle| files.for_mapping(handle, offset, access))?;
+        let pages = self.lasting(|files, handle| files.for_mapping(handle, offset, access))?;
         Ok(pages.map(|(file_range, memory)| Extent { file_range, memory }))
     }
 
@@ -305,7 +311,7 @@ impl File {
     /// # Ok(()) }
     /// ```
     pub fn try_lock(&self, lock: Lock) -> Result<Option<Lock>> {
-        self.request(|files, handle| files.lock(handle, lock, false))
+        self.lasting(|files, handle| files.lock(handle, lock, false))
     }
 
     /// A lock that would be in the way of this one.
@@ -325,7 +331,8 @@ impl File {
     /// For a small file that is cheaper than the capabilities to its extents.
     #[doc(hidden)]
     pub fn start_with_messages(&mut self, messages: u8) -> Result<()> {
-        self.transfer_mut()?.messages = messages;
+        let transfer = self.transfer_mut()?;
+        (transfer.messages, transfer.closes_lazily) = (messages, Cell::new(true));
         Ok(())
     }
 

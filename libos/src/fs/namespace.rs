@@ -348,7 +348,9 @@ impl Namespace {
     }
 
     pub fn remove_file(&self, path: &str) -> Result<()> {
-        self.at(path, Follow::No, |connection, path| connection.files.remove_file(path))
+        self.at(path, Follow::No, |connection, path| {
+            connection.files.remove_file(path, connection.closed.take())
+        })
     }
 
     pub fn remove_dir(&self, path: &str) -> Result<()> {

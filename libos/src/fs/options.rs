@@ -144,7 +144,8 @@ impl OpenOptions {
         let (opening, follow) = self.checked()?;
         Namespace::programs(|namespace| {
             namespace.at(path, follow, |connection, path| {
-                let (handle, stat) = connection.files.open_described(path, opening)?;
+                let (handle, stat) =
+                    connection.files.open_described(path, opening, connection.closed.take())?;
                 Ok((File::opened(connection.clone(), handle, opening, stat.len), Metadata(stat)))
             })
         })

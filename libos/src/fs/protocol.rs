@@ -7,6 +7,8 @@
 //! leaves that directory. Where it would have to follow a link, it answers
 //! [`SymlinkLoop`](crate::Error::SymlinkLoop), and the client asks for the [`Files::first_link`].
 //!
+//! A request with a `closed` handle closes that first, which saves the client a request of its own.
+//!
 //! # Data
 //!
 //! Bytes move through *windows*: memory capabilities to a part of one extent. The service may
@@ -40,7 +42,7 @@ pub const WINDOWS: usize = 8;
 /// The most that [`Files::write`] takes. An append of no more than this is never split.
 pub const MAX_WRITE_BYTES: usize = MAX_MESSAGE_BYTES - 64;
 
-/// The most that goes through a session's [tray](Files::lend_tray) at a time.
+/// The most that goes through a session's [tray](Files::tray) at a time.
 pub const TRAY_BYTES: usize = 16 << 10;
 
 #[protocol]
@@ -54,7 +56,7 @@ pub trait Files {
     fn create_directory(&mut self, path: &str, mode: u16) -> Result<()>;
     fn symlink(&mut self, target: &str, path: &str) -> Result<()>;
     fn link(&mut self, existing: &str, path: &str) -> Result<()>;
-    fn remove_file(&mut self, path: &str) -> Result<()>;
+    fn remove_file(&mut self, path: &str, closed: Option<Handle>) -> Result<()>;
     fn remove_directory(&mut self, path: &str) -> Result<()>;
     fn rename(&mut self, from: &str, to: &str) -> Result<()>;
     fn change(&mut self, path: &str, changes: Changes) -> Result<()>;
@@ -65,7 +67,12 @@ pub trait Files {
     /// Returns the file's length too.
     fn open(&mut self, path: &str, opening: Opening) -> Result<(Handle, u64)>;
     /// Returns all its attributes too.
-    fn open_described(&mut self, path: &str, opening: Opening) -> Result<(Handle, Stat)>;
+    fn open_described(
+        &mut self,
+        path: &str,
+        opening: Opening,
+        closed: Option<Handle>,
+    ) -> Result<(Handle, Stat)>;
     /// `overwritten` says that the client has written through a window since it last said so.
     fn close(&mut self, handle: Handle, overwritten: bool) -> Result<()>;
     /// Makes the file's size durable. Its data is as soon as it is written.
@@ -98,9 +105,9 @@ pub trait Files {
     fn read(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(Bytes, u64)>;
     /// Writes by message, for when there is no lease to be had. Returns the bytes that it wrote.
     fn write(&mut self, handle: Handle, at: At, bytes: &[u8]) -> Result<Range<u64>>;
-    /// Lends memory for reads and writes that are too long for a message, and too short to be
-    /// worth a window.
-    fn lend_tray(&mut self, tray: MemCap) -> Result<()>;
+    /// The session's memory for reads and writes that are too long for a message, and too short to
+    /// be worth a window.
+    fn tray(&mut self) -> Result<MemCap>;
     /// Like [`Files::read`], into the start of the tray. It returns how much that was.
     fn read_to_tray(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(u32, u64)>;
     /// Like [`Files::write`], from the start of the tray.

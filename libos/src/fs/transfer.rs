@@ -65,6 +65,8 @@ pub struct Transfer {
     pub overwritten: Cell<bool>,
     /// How many more messages may carry its bytes, before it asks for capabilities.
     pub messages: u8,
+    /// Whether nothing but the space of a removed file depends on when it is closed.
+    pub closes_lazily: Cell<bool>,
     /// The oldest comes first.
     windows: Vec<Window>,
     lease: Option<Lease>,
@@ -86,6 +88,7 @@ impl Transfer {
             known_len,
             overwritten,
             messages: 0,
+            closes_lazily: Cell::new(false),
             windows,
             lease: None,
         }
@@ -280,6 +283,11 @@ impl Transfer {
 impl Drop for Transfer {
     #[inline]
     fn drop(&mut self) {
+        let is_small = self.messages > 0 && self.known_len <= TRAY_BYTES as u64;
+        if is_small && self.closes_lazily.get() {
+            let Some(earlier) = self.connection.closed.replace(Some(self.handle)) else { return };
+            self.handle = earlier;
+        }
         let closed = self.connection.files.close(self.handle, self.overwritten.get());
         if self.lease.is_some() {
             connection::note_appends(closed);

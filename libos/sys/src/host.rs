@@ -95,6 +95,13 @@ pub fn store(address: VirtAddr, bytes: &[u8]) -> Result<()> {
     })
 }
 
+pub fn borrow<T>(address: VirtAddr, len: usize, action: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
+    let mut bytes = vec![0; len];
+    load(address, &mut bytes)?;
+    let outcome = action(&mut bytes);
+    store(address, &bytes).map(|()| outcome)
+}
+
 pub fn startup() -> &'static [u8] {
     with_host(|host| Ok(host.startup())).unwrap_or_default()
 }

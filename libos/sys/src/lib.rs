@@ -21,7 +21,7 @@ pub use function::Function;
 use guest as platform;
 #[cfg(not(guest))]
 use host as platform;
-pub use platform::{load, read, startup, store, write};
+pub use platform::{borrow, load, read, startup, store, write};
 pub use port::Port;
 use skerry_abi::dtu::{CallSlot, Command, Mailbox, Source, Sources};
 use skerry_abi::syscall::{Reply, Syscall};

@@ -4,8 +4,8 @@ use alloc::rc::Rc;
 
 use linux_raw_sys::general::*;
 use skerry::abi::PAGE_SIZE;
-use skerry::fs;
 use skerry::fs::protocol::Changes;
+use skerry::fs::{self, Metadata};
 use skerry::prelude::*;
 use skerry::time::SystemTime;
 
@@ -15,7 +15,7 @@ use crate::errno::{Errno, Result, require};
 use crate::memory::Address;
 use crate::objects::{Directory, Object, Regular, Text, stat_of};
 use crate::paths::{CURRENT, Name, Special};
-use crate::process::{Process, USER};
+use crate::process::{Opened, Process, USER};
 use crate::timers::{Fraction, Nanos};
 
 /// What a call is about.
@@ -136,22 +136,28 @@ impl Process {
         })
     }
 
+    /// The attributes of a file, if the process has done nothing since it opened that but to ask
+    /// for them. It cannot tell these from having been a moment faster.
+    pub(super) fn just_opened(&mut self, wanted: Fd) -> Option<&Metadata> {
+        /// So that a loop of such calls sees a change.
+        const MOST_CALLS: u64 = 2;
+        let Opened { first_call, last_call, fd, metadata } = self.last_opened.as_mut()?;
+        let is_fresh =
+            *fd == wanted && *last_call + 1 == self.calls && self.calls - *first_call <= MOST_CALLS;
+        is_fresh.then(|| {
+            *last_call = self.calls;
+            &*metadata
+        })
+    }
+
     fn stat_at(&mut self, directory: Fd, name: Name, flags: u32) -> Result<stat> {
-        let target = self.target(directory, name, flags)?;
-        // With no call in between, the program cannot tell this from having been a moment faster.
-        match (&target, self.last_opened) {
-            (Target::Open(object), Some((call, fd, metadata)))
-                if call + 1 == self.calls
-                    && self
-                        .task
-                        .descriptors
-                        .get(fd)
-                        .is_ok_and(|it| Rc::ptr_eq(&it.object, object)) =>
-            {
-                Ok(stat_of(&metadata))
-            }
-            _ => target.stat(),
+        if flags & AT_EMPTY_PATH != 0
+            && (name.0.is_null() || self.memory.get::<u8>(name.0)? == 0)
+            && let Some(metadata) = self.just_opened(directory)
+        {
+            return Ok(stat_of(metadata));
         }
+        self.target(directory, name, flags)?.stat()
     }
 
     pub fn stat(&mut self, name: Name, into: Address) -> Result<()> {

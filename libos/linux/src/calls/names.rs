@@ -14,7 +14,7 @@ use crate::errno::{Errno, Result, require};
 use crate::memory::{Address, Origin};
 use crate::objects::{Device, Directory, Object, Regular, Stream, Text};
 use crate::paths::{CURRENT, DEVICES, Name, Special};
-use crate::process::Process;
+use crate::process::{Opened, Process};
 
 const MODE_BITS: u32 = 0o7777;
 
@@ -111,7 +111,8 @@ impl Process {
             opened => opened?,
         };
         let fd = self.install(Rc::new(Regular::opened(file, path)?), flags)?;
-        self.last_opened = Some((self.calls, fd, metadata));
+        self.last_opened =
+            Some(Opened { first_call: self.calls, last_call: self.calls, fd, metadata });
         Ok(fd)
     }
 
@@ -279,6 +280,7 @@ impl Process {
         require(room > 0, Errno::EINVAL)?;
         let path = match self.optional_path(directory, name)? {
             Some(path) => path,
+            None if directory == CURRENT => return Err(Errno::ENOENT),
             None => self.object::<Directory>(directory, Errno::ENOENT)?.path.clone(),
         };
         let target = match Special::at(&path) {

@@ -30,13 +30,34 @@ fn offset(offset: i64) -> Result<Option<u64>> {
     u64::try_from(offset).map(Some).map_err(|_| Errno::EINVAL)
 }
 
-/// The parts of `pieces` after their first `done` bytes, each of at most a step.
-fn steps(pieces: &[Piece], mut done: usize) -> impl Iterator<Item = Piece> {
-    pieces.iter().flat_map(move |&(start, len)| {
-        let (len, skipped) = (len.min(MAX_BYTES), done.min(len));
-        done -= skipped;
-        (skipped..len).step_by(STEP_BYTES).map(move |at| (start.plus(at), STEP_BYTES.min(len - at)))
-    })
+/// The parts of some pieces, each of at most a step.
+struct Steps<'a> {
+    pieces: &'a [Piece],
+    /// How many of their bytes are done.
+    done: usize,
+}
+
+impl<'a> Steps<'a> {
+    fn of(pieces: &'a [Piece], done: usize) -> Self {
+        Self { pieces, done }
+    }
+}
+
+impl Iterator for Steps<'_> {
+    type Item = Piece;
+
+    #[inline]
+    fn next(&mut self) -> Option<Piece> {
+        loop {
+            let (&(start, len), rest) = self.pieces.split_first()?;
+            let (at, len) = (self.done, len.min(MAX_BYTES));
+            if at < len {
+                self.done = len.min(at + STEP_BYTES);
+                return Some((start.plus(at), self.done - at));
+            }
+            (self.pieces, self.done) = (rest, at - len);
+        }
+    }
 }
 
 impl Process {
@@ -62,7 +83,7 @@ impl Process {
         pieces: &[Piece],
     ) -> Result<usize> {
         let mut done = 0;
-        for (start, wanted) in steps(pieces, 0) {
+        for (start, wanted) in Steps::of(pieces, 0) {
             // A buffer may be said to be longer than it is, as long as the bytes fit.
             let len = match self.memory.bytes_mut(start, wanted) {
                 Ok(_) => wanted,
@@ -108,12 +129,12 @@ impl Process {
         };
         if pieces.len() > 1 && pieces.iter().map(|&(_, len)| len).sum::<usize>() <= JOINED_BYTES {
             let mut joined = Vec::new();
-            for (start, len) in steps(pieces, *done) {
+            for (start, len) in Steps::of(pieces, *done) {
                 joined.extend_from_slice(self.memory.bytes(start, len)?);
             }
             return write(&joined, done);
         }
-        steps(pieces, *done)
+        Steps::of(pieces, *done)
             .try_for_each(|(start, len)| write(self.memory.bytes(start, len)?, done))
     }
 
@@ -131,6 +152,7 @@ impl Process {
         Some(thread.progress.bytes).filter(|&done| done > 0 && errno != Errno::BLOCKED).ok_or(errno)
     }
 
+    #[inline]
     fn write_pieces(
         &mut self,
         fd: Fd,
@@ -281,11 +303,12 @@ impl Process {
     }
 
     pub fn lseek(&mut self, fd: Fd, by: i64, whence: u32) -> Result<u64> {
+        let known_end = self.just_opened(fd).and_then(|it| it.len().checked_add_signed(by));
         let object = &self.task.descriptors.get(fd)?.object;
         object.seek(match whence {
             SEEK_SET => SeekFrom::Start(by as u64),
             SEEK_CUR => SeekFrom::Current(by),
-            SEEK_END => SeekFrom::End(by),
+            SEEK_END => known_end.map_or(SeekFrom::End(by), SeekFrom::Start),
             // Holes need not be told from data.
             SEEK_DATA | SEEK_HOLE => {
                 let len = object.stat()?.st_size;
@@ -304,7 +327,7 @@ mod tests {
     #[test]
     fn steps_go_on_where_the_last_attempt_stopped() {
         let pieces = [(Address(100), 5), (Address(0), 0), (Address(1000), STEP_BYTES + 9)];
-        let rest: Vec<_> = steps(&pieces, 7).collect();
+        let rest: Vec<_> = Steps::of(&pieces, 7).collect();
         assert_eq!(rest, [(Address(1002), STEP_BYTES), (Address(1002).plus(STEP_BYTES), 7)]);
     }
 }

@@ -1,5 +1,7 @@
 //! The one checked way from an address that the program supplies to its bytes.
 
+use core::ffi::CStr;
+
 use skerry::abi::PAGE_SIZE;
 use skerry::cap::Rights;
 
@@ -26,7 +28,12 @@ impl Address {
 impl Memory {
     #[inline]
     fn reach(&mut self, Address(start): Address, len: usize, need: Rights) -> Result<&mut [u8]> {
-        if !(self.known.contains(&start) && len as u64 <= self.known.end - start) {
+        let is_known = self.known.iter().any(|(pages, is_writable)| {
+            pages.contains(&start)
+                && len as u64 <= pages.end - start
+                && (*is_writable || need == Rights::READ)
+        });
+        if !is_known {
             self.touch_all(start, len as u64, need)?;
         }
         self.foreign.bytes(start, len).ok_or(Errno::EFAULT)
@@ -41,8 +48,10 @@ impl Memory {
                 _ => Errno::EFAULT,
             })?;
             start = area.pages.end;
-            if area.is_copy() && area.access.contains(Rights::WRITE) {
-                self.known = area.pages.clone();
+            if area.is_copy() {
+                let found = (area.pages.clone(), area.access.contains(Rights::WRITE));
+                let [first, second, third, _] = self.known.clone();
+                self.known = [found, first, second, third];
             }
         }
         Ok(())
@@ -89,7 +98,7 @@ impl Memory {
         while len <= most {
             let next = address.plus(len);
             let page = self.bytes(next, (PAGE_SIZE - next.0 % PAGE_SIZE) as usize)?;
-            match page.iter().position(|&byte| byte == 0) {
+            match CStr::from_bytes_until_nul(page).ok().map(CStr::count_bytes) {
                 Some(end) if len + end <= most => {
                     return self
                         .foreign

@@ -124,8 +124,8 @@ pub struct Memory {
     areas: Vec<Area>,
     /// From where the program's break started to where it is.
     pub heap: Range<u64>,
-    /// Resident and writable, as the last access found.
-    known: Range<u64>,
+    /// Private pages that the last accesses found resident, and whether they are writable.
+    known: [(Range<u64>, bool); 4],
     /// Fresh memory for small copies, and the part of it that is left.
     pool: Option<(MemCap, Range<u64>)>,
 }
@@ -139,11 +139,11 @@ pub fn pages(start: Address, len: u64) -> Result<Range<u64>> {
 
 impl Memory {
     pub fn new(foreign: Foreign) -> Self {
-        Self { foreign, areas: Vec::new(), heap: 0..0, known: 0..0, pool: None }
+        Self { foreign, areas: Vec::new(), heap: 0..0, known: Default::default(), pool: None }
     }
 
     pub fn clear(&mut self) {
-        (self.areas, self.heap, self.known) = (Vec::new(), 0..0, 0..0);
+        (self.areas, self.heap, self.known) = Default::default();
     }
 
     pub fn areas(&self) -> &[Area] {
@@ -201,7 +201,7 @@ impl Memory {
 
     /// Makes areas end at both ends of `pages`, and returns the positions of those within.
     fn isolate(&mut self, pages: &Range<u64>) -> Result<Range<usize>> {
-        self.known = 0..0;
+        self.known = Default::default();
         let mut cut = |address| {
             let position = self.position(address);
             if self.areas.get(position).is_none_or(|area| area.pages.start >= address) {

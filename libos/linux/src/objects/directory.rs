@@ -14,6 +14,7 @@ use crate::paths::DEVICES;
 
 /// The bytes of a `linux_dirent64` before its name.
 const ENTRY_HEADER_BYTES: usize = 19;
+const USUAL_ENTRY_BYTES: usize = 32;
 
 /// With `O_PATH`, anything is opened as one.
 pub struct Directory {
@@ -63,7 +64,9 @@ impl Directory {
         if entries.is_empty() {
             *entries = self.list()?;
         }
-        let (mut bytes, mut position) = (Vec::new(), self.position.get());
+        let mut position = self.position.get();
+        let left = entries.len().saturating_sub(position as usize);
+        let mut bytes = Vec::with_capacity(room.min(left * USUAL_ENTRY_BYTES));
         while let Some(Entry { name, kind, inode }) = entries.get(position as usize) {
             let len = (ENTRY_HEADER_BYTES + name.len() + 1).next_multiple_of(8);
             let end = bytes.len() + len;

@@ -1,7 +1,7 @@
 //! A set of descriptors to wait on. A forked child gets a copy of its own.
 
 use alloc::rc::{Rc, Weak};
-use core::cell::RefCell;
+use core::cell::{Cell, RefCell};
 
 use linux_raw_sys::general::*;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,13 @@ impl Interest {
 }
 
 pub struct Epoll(RefCell<Vec<Interest>>);
+
+/// Sets within sets are looked at to this depth, as each takes stack.
+const MAX_DEPTH: u8 = 5;
+
+skerry::sys::vpe_local! {
+    static DEPTH: Cell<u8> = Cell::new(0);
+}
 
 impl Epoll {
     pub fn new(interests: Vec<Interest>) -> Self {
@@ -95,12 +102,13 @@ impl Epoll {
 impl Object for Epoll {
     fn poll(&self) -> Events {
         // A set that is reached again from within itself adds nothing.
-        let interests = self.0.try_borrow_mut();
-        if interests.is_ok_and(|all| all.iter().any(|it| it.check().is_some())) {
-            READABLE
-        } else {
-            0
-        }
+        let (Ok(interests), depth) = (self.0.try_borrow_mut(), DEPTH.with(Cell::get)) else {
+            return 0;
+        };
+        DEPTH.with(|it| it.set(depth + 1));
+        let is_ready = depth < MAX_DEPTH && interests.iter().any(|it| it.check().is_some());
+        DEPTH.with(|it| it.set(depth));
+        if is_ready { READABLE } else { 0 }
     }
 
     fn bequeath(&self, _: &mut Will) -> Result<Legacy> {

@@ -86,6 +86,13 @@ pub fn store(address: VirtAddr, bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Runs `action` on bytes of a writable mapping, in place. If that is gone, the program faults.
+pub fn borrow<T>(address: VirtAddr, len: usize, action: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
+    // SAFETY: they hold no Rust values, any bytes are valid whoever else stores them, and an
+    // access succeeds or stops the PE.
+    Ok(action(unsafe { slice::from_raw_parts_mut(mapped(address, len)?, len) }))
+}
+
 /// What the program's loader left for it.
 pub fn startup() -> &'static [u8] {
     let block = ptr::with_exposed_provenance::<u64>(layout::STARTUP.start as usize);

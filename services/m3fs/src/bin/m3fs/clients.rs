@@ -7,7 +7,7 @@ use core::ops::Range;
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 use skerry::abi::Badge;
-use skerry::cap::{Grant, MemCap};
+use skerry::cap::{Grant, Mapping, MemCap};
 use skerry::fs::Access;
 use skerry::fs::protocol::{Handle, LoanId, MAX_OPEN_FILES, Opening};
 use skerry::prelude::*;
@@ -110,7 +110,7 @@ pub struct Client {
     /// By handle.
     opens: Vec<Option<Open>>,
     pub ledger: Option<(MemCap, Grant)>,
-    pub tray: Option<MemCap>,
+    pub tray: Option<(Mapping, Grant)>,
     loans_made: u64,
     _holding: Holding,
 }
@@ -165,8 +165,7 @@ pub struct Service {
     pub leases: HashMap<InodeId, Lease, FixedState>,
     pub locks: HashMap<InodeId, Locks<Owner>, FixedState>,
     pub last_opening: OpeningId,
-    /// For the bytes that it moves for a client.
-    pub buffer: Vec<u8>,
+
     accounts: Vec<(Option<Badge>, Account)>,
     /// What tells this file system from others.
     pub device: u64,
@@ -181,7 +180,7 @@ impl Service {
             leases,
             locks,
             last_opening: OpeningId(0),
-            buffer: Vec::new(),
+
             accounts,
             device: skerry::process::id().0,
         }

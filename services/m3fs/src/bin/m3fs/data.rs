@@ -11,7 +11,7 @@ use core::ops::Range;
 use skerry::abi::PAGE_SIZE;
 use skerry::cap::{Grant, MemCap, Rights};
 use skerry::fs::Access;
-use skerry::fs::protocol::{At, Changes, MAX_WRITE_BYTES, Stat, TRAY_BYTES, Target, WINDOWS};
+use skerry::fs::protocol::{At, Changes, MAX_WRITE_BYTES, Stat, Target, WINDOWS};
 
 use skerry::prelude::*;
 use skerry_m3fs::{Address, InodeId, Piece, Reservation, Storage, Volume};
@@ -360,32 +360,17 @@ impl Service {
         Ok(Some((Target::Lease(range), memory)))
     }
 
-    /// Runs `action` with `len` bytes that hold anything.
-    pub fn with_buffer<T>(
-        &mut self,
-        len: usize,
-        action: impl FnOnce(&mut Self, &mut [u8]) -> Result<T>,
-    ) -> Result<T> {
-        let mut buffer = core::mem::take(&mut self.buffer);
-        if buffer.is_empty() {
-            buffer.try_reserve_exact(TRAY_BYTES).map_err(|_| skerry::abi::Error::OutOfMemory)?;
-            buffer.resize(TRAY_BYTES, 0);
-        }
-        let result =
-            buffer.get_mut(..len).ok_or(Error::InvalidInput).and_then(|it| action(self, it));
-        self.buffer = buffer;
-        result
-    }
-
-    /// The same, with a client's tray.
+    /// Runs `action` with the first `len` bytes of a client's tray.
     pub fn with_tray<T>(
         &mut self,
         client: ClientId,
         len: u32,
-        action: impl FnOnce(&mut Self, &MemCap, &mut [u8]) -> Result<T>,
+        action: impl FnOnce(&mut Self, &mut [u8]) -> Result<T>,
     ) -> Result<T> {
-        let tray = self.clients.get(client)?.tray.as_ref().ok_or(Error::InvalidInput)?.share();
-        self.with_buffer(len as usize, |service, buffer| action(service, &tray, buffer))
+        let mut tray = self.clients.get(client)?.tray.take().ok_or(Error::InvalidInput)?;
+        let result = tray.0.borrow(len as usize, |bytes| action(self, bytes));
+        self.clients.get(client)?.tray = Some(tray);
+        result?
     }
 
     /// Fills the start of `buffer`. Returns how much, and the length that the client can reach.

@@ -4,10 +4,10 @@ use alloc::rc::Rc;
 use core::cell::{Cell, RefCell, RefMut};
 use core::ops::Range;
 
-use skerry::cap::MemCap;
+use skerry::cap::{MemCap, Rights};
 use skerry::fs::protocol::{
     At, Changes, Files, FilesClient, Handle, Listed, Listing, LoanId, MAX_WRITE_BYTES, Opening,
-    Stat, Target,
+    Stat, TRAY_BYTES, Target,
 };
 use skerry::fs::{Access, FileType, Lock, Usage};
 use skerry::io::{Bytes, SeekFrom};
@@ -69,6 +69,12 @@ impl Session {
             return Err(Error::ReadOnly);
         }
         Ok((service, directory))
+    }
+
+    /// Such a file has nothing left to commit, so a failure is not the request's.
+    #[inline]
+    fn close_first(&self, closed: Option<Handle>) {
+        _ = closed.map(|handle| self.service().close(self.file(handle), false));
     }
 
     fn create(&self, path: &str, new: New, mode: u16) -> Result<()> {
@@ -177,7 +183,8 @@ impl Files for Session {
         service.volume.link(root, existing, path)
     }
 
-    fn remove_file(&mut self, path: &str) -> Result<()> {
+    fn remove_file(&mut self, path: &str, closed: Option<Handle>) -> Result<()> {
+        self.close_first(closed);
         let (mut service, root) = self.directory(Access::ReadWrite)?;
         service.volume.remove_file(root, path)
     }
@@ -216,11 +223,17 @@ impl Files for Session {
     }
 
     fn open(&mut self, path: &str, opening: Opening) -> Result<(Handle, u64)> {
-        self.open_described(path, opening).map(|(handle, stat)| (handle, stat.len))
+        self.open_described(path, opening, None).map(|(handle, stat)| (handle, stat.len))
     }
 
     #[inline]
-    fn open_described(&mut self, path: &str, opening: Opening) -> Result<(Handle, Stat)> {
+    fn open_described(
+        &mut self,
+        path: &str,
+        opening: Opening,
+        closed: Option<Handle>,
+    ) -> Result<(Handle, Stat)> {
+        self.close_first(closed);
         let mut stat = None;
         let handle = self.service().attach(self.id, |service| {
             let inode = find_file(service, self.id, path, opening)?;
@@ -294,10 +307,10 @@ impl Files for Session {
     }
 
     fn read(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(Bytes, u64)> {
-        self.service().with_buffer((len as usize).min(MAX_WRITE_BYTES), |service, buffer| {
-            let (count, len) = service.read(self.file(handle), offset, buffer)?;
-            Ok((Bytes::from(&buffer[..count]), len))
-        })
+        let mut bytes = vec![0; (len as usize).min(MAX_WRITE_BYTES)];
+        let (count, len) = self.service().read(self.file(handle), offset, &mut bytes)?;
+        bytes.truncate(count);
+        Ok((bytes.into(), len))
     }
 
     fn lock(&mut self, handle: Handle, lock: Lock, only_test: bool) -> Result<Option<Lock>> {
@@ -308,22 +321,22 @@ impl Files for Session {
         self.service().write(self.file(handle), at, bytes)
     }
 
-    fn lend_tray(&mut self, tray: MemCap) -> Result<()> {
-        self.service().clients.get(self.id).map(|client| client.tray = Some(tray))
+    fn tray(&mut self) -> Result<MemCap> {
+        let (mut service, memory) = (self.service(), MemCap::allocate(TRAY_BYTES as u64)?);
+        service.clients.get(self.id)?.tray =
+            Some((memory.map(Rights::READ_WRITE)?, memory.grant()));
+        Ok(memory)
     }
 
     fn read_to_tray(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(u32, u64)> {
-        self.service().with_tray(self.id, len, |service, tray, buffer| {
-            let (count, len) = service.read(self.file(handle), offset, buffer)?;
-            tray.write(0, &buffer[..count]).map(|()| (count as u32, len))
+        self.service().with_tray(self.id, len, |service, tray| {
+            service.read(self.file(handle), offset, tray).map(|(count, len)| (count as u32, len))
         })
     }
 
     fn write_from_tray(&mut self, handle: Handle, at: At, len: u32) -> Result<Range<u64>> {
-        self.service().with_tray(self.id, len, |service, tray, buffer| {
-            tray.read(0, buffer)?;
-            service.write(self.file(handle), at, buffer)
-        })
+        self.service()
+            .with_tray(self.id, len, |service, tray| service.write(self.file(handle), at, tray))
     }
 
     fn ledger(&mut self) -> Result<MemCap> {
