@@ -13,6 +13,9 @@ use crate::Parent;
 /// A process with this much unread news adopts no more children.
 const MAX_NEWS: usize = 4096;
 
+/// The signal that a session gets when its first process is killed, as by a shell that gives up on it.
+const HANG_UP: u8 = 1;
+
 struct Member {
     standing: Standing,
     news: VecDeque<News>,
@@ -74,6 +77,9 @@ impl Families {
         );
         for other in family.0.values_mut() {
             other.standing.parent.take_if(|parent| *parent == id);
+            if other.standing.session == id && status == ExitStatus::Killed {
+                other.tell(News::Signal { number: HANG_UP, from: id });
+            }
         }
     }
 }

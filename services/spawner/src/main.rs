@@ -118,6 +118,8 @@ impl Spawner for Parent {
             loader.grant(label, &duplicate(session)?, Narrowing::NONE)?;
         }
         let mut image = File::from_session(duplicate(&launch.image)?);
+        // Its headers and its data are usually short.
+        image.start_with_messages(2)?;
         let vpe = loader.start(&mut image)?;
 
         let (id, fate) = (vpe.id(), Rc::<Fate>::default());

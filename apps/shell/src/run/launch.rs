@@ -18,7 +18,7 @@ use crate::syntax::{Command, Quote};
 
 /// This shell's program.
 pub const SHELL: &str = "/bin/sh";
-/// Interpreters in a `#!` line that this shell stands in for.
+/// Interpreters in a `#!` line that this shell stands in for, if they are not there.
 const SHELL_NAMES: [&str; 3] = ["sh", "dash", "bash"];
 
 pub enum Meaning {
@@ -168,13 +168,13 @@ impl Shell {
             Some((first, rest)) if base_name(first) == "env" => rest,
             _ => &words,
         };
-        let interpreter =
-            match words.first().filter(|word| !SHELL_NAMES.contains(&base_name(word).as_str())) {
-                Some(other) => self
-                    .find_program(other)
-                    .map_err(|error| error.about(format_args!("its interpreter {other}")))?,
-                None => SHELL.into(),
-            };
+        let interpreter = match words.first().map(|word| (word, self.find_program(word))) {
+            Some((_, Ok(path))) => path,
+            Some((other, Err(error))) if !SHELL_NAMES.contains(&base_name(other).as_str()) => {
+                return Err(error.about(format_args!("its interpreter {other}")));
+            }
+            _ => SHELL.into(),
+        };
         let mut command = self.process(&interpreter, placement);
         command.arg0(&base_name(&interpreter)).args(words.iter().skip(1)).arg(path);
         Ok(command)
