@@ -17,7 +17,7 @@ const CHECKS: [Check; 7] = [
     ("python", python),
     ("bash", || compare(&["bash"], &["bash"], "bash $SOURCES/bash.sh")),
     ("tar", || compare(&["tar", "xz-utils"], &["tar", "xz"], "sh $SOURCES/tar.sh")),
-    ("perl", || compare(&["perl-base"], &["perl"], "perl $SOURCES/perl.pl")),
+    ("perl", perl),
     ("kills", || kill::survive(KILLS)),
 ];
 
@@ -32,14 +32,20 @@ fn compare(packages: &[&str], names: &[&str], line: &str) -> Result<()> {
     Programs::new(packages, names)?.compare(line)?.says_nothing().map(drop)
 }
 
+/// The same for an interpreter, whose `modules` come with `--add`.
+fn interpret(packages: &[&str], name: &str, modules: &str, script: &str) -> Result<()> {
+    let (programs, line) = (Programs::new(packages, &[name])?, format!("{name} $SOURCES/{script}"));
+    let modules = format!("{}:/{modules}", programs.debian.path(modules).display());
+    programs.in_guest(&line)?.option("--add", modules).finish()?.gives(programs.on_host(&line)?)
+}
+
 fn python() -> Result<()> {
-    const LINE: &str = "python3.11 $SOURCES/python.py";
     let packages = ["python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib"];
-    let programs = Programs::new(&packages, &["python3.11"])?;
-    let library =
-        format!("{}:/usr/lib/python3.11", programs.debian.path("usr/lib/python3.11").display());
-    let expected = programs.on_host(LINE)?;
-    programs.in_guest(LINE)?.option("--add", library).finish()?.gives(expected)
+    interpret(&packages, "python3.11", "usr/lib/python3.11", "python.py")
+}
+
+fn perl() -> Result<()> {
+    interpret(&["perl-base"], "perl", "usr/lib/x86_64-linux-gnu/perl-base", "perl.pl")
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {

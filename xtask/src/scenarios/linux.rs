@@ -1,6 +1,5 @@
 //! Unmodified Linux programs. Where it can be, their output is compared with the host's.
 
-use std::ffi::OsString;
 use std::fs;
 
 use anyhow::{Result, ensure};
@@ -11,6 +10,7 @@ use crate::linux::{Programs, kill};
 scenarios![
     busybox_runs_a_script_as_on_the_host,
     system_calls_do_what_they_do_on_the_host,
+    sockets_do_what_they_do_on_the_host,
     sqlite_survives_a_kill_in_mid_transaction,
     postmark_and_leveldb_finish,
     a_rust_program_uses_threads_files_and_sockets,
@@ -31,27 +31,22 @@ fn busybox_runs_a_script_as_on_the_host() -> Result<()> {
 /// One source, linked in each of the ways that there are.
 fn system_calls_do_what_they_do_on_the_host() -> Result<()> {
     let mut programs = Programs::new(&["musl", "musl-dev"], &[])?;
-    let musl = |file: &str| {
-        programs.debian.path(&format!("usr/lib/x86_64-linux-musl/{file}")).into_os_string()
+    let place = |path: &str| programs.debian.path(path).display().to_string();
+    let with_musl = |start: &str, options: &[&str]| -> Vec<String> {
+        let files =
+            [start, "crti.o", "crtn.o"].map(|it| place(&format!("usr/lib/x86_64-linux-musl/{it}")));
+        let headers = place("usr/include/x86_64-linux-musl");
+        let common = ["-nostdlib", "-nostdinc", "-isystem", &headers];
+        files.into_iter().chain(common.iter().chain(options).map(|&it| it.into())).collect()
     };
-    let headers = programs.debian.path("usr/include/x86_64-linux-musl").into_os_string();
-    let with_musl = |options: [&str; 2], files: [&str; 4]| -> Vec<OsString> {
-        let words =
-            options.into_iter().chain(["-nostdlib", "-nostdinc", "-isystem"]).map(OsString::from);
-        words.chain([headers.clone()]).chain(files.map(musl)).collect()
-    };
-    let loader = format!(
-        "-Wl,--dynamic-linker={}",
-        programs.debian.path("lib/x86_64-linux-musl/libc.so").display()
-    );
+    let (shared, archive) =
+        (place("lib/x86_64-linux-musl"), place("usr/lib/x86_64-linux-musl/libc.a"));
+    let loader = format!("-Wl,--dynamic-linker={shared}/libc.so");
     let builds = [
         ("glibc", vec![]),
         ("glibc-static", vec!["-static".into()]),
-        ("musl", with_musl(["-pie", &loader], ["Scrt1.o", "crti.o", "libc.so", "crtn.o"])),
-        (
-            "musl-static",
-            with_musl(["-static", "-no-pie"], ["crt1.o", "crti.o", "libc.a", "crtn.o"]),
-        ),
+        ("musl", with_musl("Scrt1.o", &["-pie", &loader, "-L", &shared, "-lc"])),
+        ("musl-static", with_musl("crt1.o", &["-static", "-no-pie", &archive])),
     ];
     let mut line = String::new();
     for (name, options) in &builds {
@@ -62,6 +57,12 @@ fn system_calls_do_what_they_do_on_the_host() -> Result<()> {
     let named = outcome.stderr.matches("the system call tuxcall is not implemented").count();
     ensure!(named == builds.len(), "each program should name the absent call once\n{outcome}");
     Ok(())
+}
+
+fn sockets_do_what_they_do_on_the_host() -> Result<()> {
+    let mut programs = Programs::new(&[], &[])?;
+    programs.compile("sockets", "sockets.c", &["-pthread"])?;
+    programs.compare("sockets")?.says_nothing().map(drop)
 }
 
 fn sqlite_survives_a_kill_in_mid_transaction() -> Result<()> {
@@ -111,7 +112,7 @@ fn one_in_a_system_file_has_only_its_grants() -> Result<()> {
     let programs = busybox()?;
     let confined = r#"[program.confined]
         linux = "busybox"
-        args = ["sh", "-c", "echo /*; echo no > /tmp/x; echo made > /out/x; (echo forked)"]
+        args = ["sh", "-c", "echo /*; echo no > /tmp/x; echo made > /out/x; (echo forked); true"]
         mounts = { "/" = { service = "fs", read-only = true }, "/out" = { service = "fs", directory = "/tmp" } }
         group = 3
 
