@@ -46,16 +46,37 @@ fn components(path: &str) -> Result<Vec<&str>> {
 
 impl Dir {
     /// An empty directory that is in no other yet.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let scratch = capfs::Dir::new(&cep)?;
+    /// # Ok(()) }
+    /// ```
     pub fn new(cep: &Cep) -> Result<Self> {
         Header::new(Kind::Directory).allocate(cep).map(Self)
     }
 
     /// The directory that is the realm's root `name`, which is first made if there is none.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let home = capfs::Dir::root(&cep, "home")?;
+    /// # Ok(()) }
+    /// ```
     pub fn root(cep: &Cep, name: &str) -> Result<Self> {
         Node::from_handle(cep.root_or(name, || Ok(Self::new(cep)?.0))?)?.into_dir()
     }
 
     /// The capability, to transfer, to store or to [link](Self::link).
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, cep::Cep, prelude::*};
+    /// # fn example(directory: capfs::Dir, cep: Cep) -> Result<()> {
+    /// cep.set_root("home", directory.handle())?;
+    /// # Ok(()) }
+    /// ```
     pub fn handle(&self) -> &Handle {
         &self.0
     }
@@ -75,11 +96,25 @@ impl Dir {
     }
 
     /// What `path` leads to. An entry that has been revoked gives [`Error::REVOKED`].
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir) -> Result<()> {
+    /// let notes = directory.open("drafts/notes")?.into_file()?;
+    /// # Ok(()) }
+    /// ```
     pub fn open(&self, path: &str) -> Result<Node> {
         self.walk(&components(path)?)
     }
 
     /// The names of its entries, in order.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir) -> Result<()> {
+    /// println!("{}", directory.names()?.join(" "));
+    /// # Ok(()) }
+    /// ```
     pub fn names(&self) -> Result<Vec<String>> {
         let mut names = optimistically(|| Table::read(&self.0)?.names())?;
         names.sort_unstable();
@@ -87,12 +122,26 @@ impl Dir {
     }
 
     /// Makes an empty directory under a new name.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir) -> Result<()> {
+    /// let drafts = directory.create_dir("drafts")?;
+    /// # Ok(()) }
+    /// ```
     pub fn create_dir(&self, path: &str) -> Result<Self> {
         let directory = Self::new(self.0.cep())?;
         self.link(path, directory.handle()).map(|()| directory)
     }
 
     /// Makes an empty file under a new name.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir) -> Result<()> {
+    /// directory.create_file("notes")?.write_at(0, b"hello")?;
+    /// # Ok(()) }
+    /// ```
     pub fn create_file(&self, path: &str) -> Result<File> {
         let file = File::new(self.0.cep())?;
         self.link(path, file.handle()).map(|()| file)
@@ -100,11 +149,25 @@ impl Dir {
 
     /// Gives a new name to a directory, file or share from any tree of the same server. The entry
     /// is a child of `target`.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir, notes: capfs::File) -> Result<()> {
+    /// directory.link("same-notes", notes.handle())?;
+    /// # Ok(()) }
+    /// ```
     pub fn link(&self, path: &str, target: &Handle) -> Result<()> {
         self.insert(path, target, Taken::Refuse)
     }
 
     /// Like [`link`](Self::link), but replaces an entry of that name, if that is a file.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir, notes: capfs::File) -> Result<()> {
+    /// directory.replace("latest", notes.handle())?;
+    /// # Ok(()) }
+    /// ```
     pub fn replace(&self, path: &str, target: &Handle) -> Result<()> {
         self.insert(path, target, Taken::Replace)
     }
@@ -123,6 +186,13 @@ impl Dir {
 
     /// Removes an entry, with all that is below it. Other capabilities to those stay good, and
     /// their memory comes back when the last has gone.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir) -> Result<()> {
+    /// directory.remove("drafts")?;
+    /// # Ok(()) }
+    /// ```
     pub fn remove(&self, path: &str) -> Result<()> {
         let (parent, name) = self.parent(&components(path)?)?;
         optimistically(|| {
@@ -133,6 +203,13 @@ impl Dir {
     }
 
     /// Moves an entry, and replaces one at `to` if that is a file.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir) -> Result<()> {
+    /// directory.rename("drafts/notes", "notes")?;
+    /// # Ok(()) }
+    /// ```
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         let (from, to) = (components(from)?, components(to)?);
         let ((source, old), (target, new)) = (self.parent(&from)?, self.parent(&to)?);

@@ -68,16 +68,37 @@ fn pieces(header: &Header, range: Range<u64>) -> impl Iterator<Item = Piece> + u
 
 impl File {
     /// An empty file that is in no directory yet.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, cep::Cep, prelude::*};
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let scratch = capfs::File::new(&cep)?;
+    /// # Ok(()) }
+    /// ```
     pub fn new(cep: &Cep) -> Result<Self> {
         Header::new(Kind::File).allocate(cep).map(Self)
     }
 
     /// The capability, to transfer, to store or to [link](super::Dir::link).
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir, notes: capfs::File) -> Result<()> {
+    /// directory.link("notes", notes.handle())?;
+    /// # Ok(()) }
+    /// ```
     pub fn handle(&self) -> &Handle {
         &self.0
     }
 
     /// Its length in bytes.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(notes: capfs::File) -> Result<()> {
+    /// notes.write_at(notes.size()?, b"one more line\n")?;
+    /// # Ok(()) }
+    /// ```
     pub fn size(&self) -> Result<u64> {
         Ok(Header::load(&self.0)?.len.get())
     }
@@ -87,6 +108,14 @@ impl File {
     }
 
     /// Reads from `offset` until `buffer` is full or the file ends, and returns how much.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(notes: capfs::File) -> Result<()> {
+    /// let mut start = [0; 512];
+    /// let len = notes.read_at(0, &mut start)?;
+    /// # Ok(()) }
+    /// ```
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         let header = Header::load(&self.0)?;
         let (len, mut done) = (header.len.get(), 0);
@@ -99,6 +128,13 @@ impl File {
     }
 
     /// Writes all of `bytes` at `offset`. The file grows once they are there.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(notes: capfs::File) -> Result<()> {
+    /// notes.write_at(0, b"hello")?;
+    /// # Ok(()) }
+    /// ```
     pub fn write_at(&self, offset: u64, mut bytes: &[u8]) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
@@ -111,6 +147,13 @@ impl File {
 
     /// Puts a child of `stored` in the 16 bytes at `offset`, which then read as zeros. The offset
     /// in the whole file has to be a multiple of 16.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, cep::Handle, prelude::*};
+    /// # fn example(handle: Handle, notes: capfs::File) -> Result<()> {
+    /// notes.store_cap(16, &handle)?;
+    /// # Ok(()) }
+    /// ```
     pub fn store_cap(&self, offset: u64, stored: &Handle) -> Result<()> {
         if Header::load(&self.0)?.start.get().wrapping_add(offset) % SLOT_BYTES != 0 {
             return Err(Fault::Misaligned.into());
@@ -121,6 +164,13 @@ impl File {
     }
 
     /// The capability that is stored at `offset`. Through a read-only file it is read-only too.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(notes: capfs::File) -> Result<()> {
+    /// let attachment = notes.load_cap(16)?;
+    /// # Ok(()) }
+    /// ```
     pub fn load_cap(&self, offset: u64) -> Result<Handle> {
         let header = Header::load(&self.0)?;
         let end = offset.checked_add(SLOT_BYTES).filter(|&end| end <= header.len.get());
@@ -185,6 +235,13 @@ impl File {
     }
 
     /// Lengthens it with zeros, or cuts it short. What is cut off is gone for its shares too.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(notes: capfs::File) -> Result<()> {
+    /// notes.set_size(0)?;
+    /// # Ok(()) }
+    /// ```
     pub fn set_size(&self, len: u64) -> Result<()> {
         let header = Header::load(&self.0)?;
         self.check_resizable(&header)?;
@@ -212,6 +269,13 @@ impl File {
     }
 
     /// Makes `range` a file of its own, whose bytes stay those of this one.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, fs::Access, prelude::*};
+    /// # fn example(notes: capfs::File) -> Result<()> {
+    /// let header = notes.share(0..512, Access::ReadOnly)?;
+    /// # Ok(()) }
+    /// ```
     pub fn share(&self, range: Range<u64>, access: Access) -> Result<Share> {
         let (header, cep) = (Header::load(&self.0)?, self.0.cep());
         if range.start > range.end || range.end > header.len.get() {
@@ -239,6 +303,13 @@ impl File {
     }
 
     /// Whether its bytes can be changed through this capability.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, fs::Access, prelude::*};
+    /// # fn example(notes: capfs::File) -> Result<()> {
+    /// assert!(!notes.share(0..512, Access::ReadOnly)?.file()?.is_writable()?);
+    /// # Ok(()) }
+    /// ```
     pub fn is_writable(&self) -> Result<bool> {
         let header = Header::load(&self.0)?;
         match pieces(&header, 0..header.len.get()).next() {
@@ -250,16 +321,39 @@ impl File {
 
 impl Share {
     /// The capability with the right to revoke, to keep. Hand on the [file](Self::file) instead.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, cep::Cep, prelude::*};
+    /// # fn example(cep: Cep, share: capfs::Share) -> Result<()> {
+    /// cep.set_root("to-revoke-later", share.handle())?;
+    /// # Ok(()) }
+    /// ```
     pub fn handle(&self) -> &Handle {
         &self.0
     }
 
     /// The part, as a file. Its holder can share parts of it in turn.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir, share: capfs::Share) -> Result<()> {
+    /// directory.link("for-you", share.file()?.handle())?;
+    /// # Ok(()) }
+    /// ```
     pub fn file(&self) -> Result<File> {
         narrow(&self.0, Permissions::READ | Permissions::LOAD_MUTABLE).map(File)
     }
 
     /// Takes it back. When this returns, no capability that stems from it reaches its bytes.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(share: capfs::Share) -> Result<()> {
+    /// let part = share.file()?;
+    /// share.revoke()?;
+    /// assert!(part.read_at(0, &mut [0]).is_err());
+    /// # Ok(()) }
+    /// ```
     pub fn revoke(&self) -> Result<()> {
         // Holders may have loaded the extents, whose copies descend from the slots.
         let mut next = self.0.next_tag(0)?;

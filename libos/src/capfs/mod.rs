@@ -35,6 +35,13 @@ pub use crate::fs::Access;
 use crate::{Error, Result};
 
 /// The longest name in a directory.
+///
+/// ```no_run
+/// # use skerry::{capfs, prelude::*};
+/// # fn example(directory: capfs::Dir) -> Result<()> {
+/// assert!(directory.create_file(&"x".repeat(capfs::MAX_NAME_BYTES + 1)).is_err());
+/// # Ok(()) }
+/// ```
 pub const MAX_NAME_BYTES: usize = 255;
 /// How often a change is tried while other clients keep getting in first.
 const ATTEMPTS: usize = 100;
@@ -60,6 +67,13 @@ pub enum Node {
 
 impl Node {
     /// The directory, file or share that `handle` is to, wherever that came from.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, cep, cep::Cep, prelude::*};
+    /// # fn example(cep: Cep, id: cep::HandleId) -> Result<()> {
+    /// let received = capfs::Node::from_handle(cep.adopt(id))?;
+    /// # Ok(()) }
+    /// ```
     pub fn from_handle(handle: Handle) -> Result<Self> {
         Ok(match Header::load(&handle)?.kind()? {
             Kind::Directory => Self::Dir(Dir(handle)),
@@ -69,22 +83,50 @@ impl Node {
     }
 
     /// The capability, to transfer, to store or to [link](Dir::link).
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir, node: capfs::Node) -> Result<()> {
+    /// directory.link("other-name", node.handle())?;
+    /// # Ok(()) }
+    /// ```
     pub fn handle(&self) -> &Handle {
         let (Self::Dir(Dir(handle)) | Self::File(File(handle)) | Self::Share(Share(handle))) = self;
         handle
     }
 
     /// The same, but neither it nor anything that it leads to can be changed.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(directory: capfs::Dir) -> Result<()> {
+    /// let for_guests = directory.open("photos")?.read_only()?;
+    /// # Ok(()) }
+    /// ```
     pub fn read_only(&self) -> Result<Self> {
         Self::from_handle(narrow(self.handle(), Permissions::READ)?)
     }
 
     /// It has to be a directory.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(node: capfs::Node) -> Result<()> {
+    /// let names = node.into_dir()?.names()?;
+    /// # Ok(()) }
+    /// ```
     pub fn into_dir(self) -> Result<Dir> {
         if let Self::Dir(directory) = self { Ok(directory) } else { Err(Error::NotADirectory) }
     }
 
     /// It has to be a file or a share.
+    ///
+    /// ```no_run
+    /// # use skerry::{capfs, prelude::*};
+    /// # fn example(node: capfs::Node) -> Result<()> {
+    /// let len = node.into_file()?.size()?;
+    /// # Ok(()) }
+    /// ```
     pub fn into_file(self) -> Result<File> {
         match self {
             Self::Dir(_) => Err(Error::IsADirectory),

@@ -46,12 +46,30 @@ struct Blueprint {
 impl<O: From<Object>> Class<O> {
     /// A class of a new type. Each compartment is a [bare](Command::bare) process that `command`
     /// starts, and that calls `O::serve`.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*, process::Command};
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let class = compartment::Class::<TallyObject>::new(&cep, &Command::new("tally"))?;
+    /// # Ok(()) }
+    /// ```
     pub fn new(cep: &Cep, command: &Command) -> Result<Self> {
         Ok(Self::of(cep.new_type()?, cep.allocate(1)?.derive(0..1, CODE)?, command))
     }
 
     /// A class that has the same type at every boot, because it keeps that in the root `name`.
     /// An object that was stored works again once its data is instantiated again.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*, process::Command};
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(mut command: Command, cep: Cep) -> Result<()> {
+    /// let class = compartment::Class::<TallyObject>::persistent(&cep, "tally", &command)?;
+    /// # Ok(()) }
+    /// ```
     pub fn persistent(cep: &Cep, name: &str, command: &Command) -> Result<Self> {
         let kept = cep.root_or(name, || {
             let fresh = cep.allocate(SLOT_BYTES)?;
@@ -66,11 +84,29 @@ impl<O: From<Object>> Class<O> {
     }
 
     /// How long one call may take before its compartment is stopped: 10 s unless this is set.
+    ///
+    /// ```no_run
+    /// # use skerry::{prelude::*, time::Duration};
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(class: compartment::Class<TallyObject>) -> Result<()> {
+    /// let impatient = class.budget(Duration::from_millis(100));
+    /// # Ok(()) }
+    /// ```
     pub fn budget(self, budget: Duration) -> Self {
         Self { budget, ..self }
     }
 
     /// How much DRAM a compartment may allocate: 64 MiB unless this is set.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(class: compartment::Class<TallyObject>) -> Result<()> {
+    /// let frugal = class.memory(8 << 20);
+    /// # Ok(()) }
+    /// ```
     pub fn memory(mut self, bytes: u64) -> Self {
         let limits = Limits { capabilities: CAPABILITIES, memory_bytes: bytes };
         self.blueprint.command.bare(limits).kill_on_drop(true);
@@ -79,6 +115,15 @@ impl<O: From<Object>> Class<O> {
 
     /// Makes an object of `data`, and starts its compartment, which gets that from
     /// [`data`](super::data). It runs in this group, or in the next one that has a free PE.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, prelude::*};
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(cep: Cep, class: compartment::Class<TallyObject>) -> Result<()> {
+    /// let tally = class.instantiate(&cep.allocate(1)?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn instantiate(&self, data: &Handle) -> Result<Compartment<O>> {
         let Blueprint { key, code, .. } = &self.blueprint;
         let (sealed, data) = (seal(key, code, data, Permissions::SOFTWARE)?, data.copy()?);
@@ -114,17 +159,46 @@ pub struct Compartment<O> {
 impl<O: From<Object>> Compartment<O> {
     /// The same object, with only the software-defined permissions that are `allowed`. It can be
     /// [revoked](Object::revoke) on its own.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Permissions, prelude::*};
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(mut running: compartment::Compartment<TallyObject>) -> Result<()> {
+    /// let viewer = running.restrict(Permissions::empty())?;
+    /// # Ok(()) }
+    /// ```
     pub fn restrict(&self, allowed: Permissions) -> Result<O> {
         seal(&self.blueprint.key, &self.blueprint.code, &self.data, allowed).map(O::from)
     }
 
     /// Fails with the reason why it has stopped, if it has.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(mut running: compartment::Compartment<TallyObject>) -> Result<()> {
+    /// if let Err(reason) = running.status() {
+    ///     log!("{reason}");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn status(&self) -> Result<()> {
         objects(self.data.cep()).status(self.id)
     }
 
     /// Replaces the process with a new one, which has nothing of the old one's but what is in the
     /// object's data. Every copy of the object leads to the new one, and calls in progress fail.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # #[skerry::class] trait Tally { fn get(&mut self) -> Result<u8>; }
+    /// # fn example(mut running: compartment::Compartment<TallyObject>) -> Result<()> {
+    /// running.status().or_else(|_| running.reset())?;
+    /// # Ok(()) }
+    /// ```
     pub fn reset(&mut self) -> Result<()> {
         let server = objects(self.data.cep());
         let mut command = self.blueprint.command.clone();

@@ -34,23 +34,71 @@ pub trait File {
 
 impl FileObject {
     /// The permission to read.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # fn example(hosted: compartment::Hosted<compartment::FileObject>) -> Result<()> {
+    /// let read_only = hosted.restrict(compartment::FileObject::READ)?;
+    /// # Ok(()) }
+    /// ```
     pub const READ: Permissions = Permissions::software(0);
     /// The permission to write.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # fn example(hosted: compartment::Hosted<compartment::FileObject>) -> Result<()> {
+    /// let write_only = hosted.restrict(compartment::FileObject::WRITE)?;
+    /// # Ok(()) }
+    /// ```
     pub const WRITE: Permissions = Permissions::software(1);
     /// The permission to seek.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # fn example(hosted: compartment::Hosted<compartment::FileObject>) -> Result<()> {
+    /// let reader = hosted.restrict(compartment::FileObject::READ | compartment::FileObject::SEEK)?;
+    /// # Ok(()) }
+    /// ```
     pub const SEEK: Permissions = Permissions::software(2);
 
     /// Hosts an open file.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, fs, prelude::*};
+    /// # use skerry::cep::compartment;
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let hosted = compartment::FileObject::file(&cep, fs::File::open("/data/input")?)?;
+    /// # Ok(()) }
+    /// ```
     pub fn file(cep: &Cep, file: fs::File) -> Result<Hosted<Self>> {
         Self::host(cep, Target::File(Box::new(file)))
     }
 
     /// Hosts something that can only be read, such as standard input.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, io, prelude::*};
+    /// # use skerry::cep::compartment;
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let hosted = compartment::FileObject::reader(&cep, io::stdin())?;
+    /// # Ok(()) }
+    /// ```
     pub fn reader(cep: &Cep, reader: impl Read + 'static) -> Result<Hosted<Self>> {
         Self::host(cep, Target::Reader(Box::new(reader)))
     }
 
     /// Hosts something that can only be written.
+    ///
+    /// ```no_run
+    /// # use skerry::{cep::Cep, io, prelude::*};
+    /// # use skerry::cep::compartment;
+    /// # fn example(cep: Cep) -> Result<()> {
+    /// let hosted = compartment::FileObject::writer(&cep, io::stdout())?;
+    /// # Ok(()) }
+    /// ```
     pub fn writer(cep: &Cep, writer: impl Write + 'static) -> Result<Hosted<Self>> {
         Self::host(cep, Target::Writer(Box::new(writer)))
     }

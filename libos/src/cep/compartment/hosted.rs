@@ -69,6 +69,14 @@ pub fn dispatch(cep: &Cep, class: ObjectType, call: &mut Call) -> Result<()> {
 
 impl<O: From<Object>> Hosted<O> {
     /// The same object, with only the software-defined permissions that are `allowed`.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # fn example(hosted: compartment::Hosted<compartment::FileObject>) -> Result<()> {
+    /// let read_only = hosted.restrict(compartment::FileObject::READ)?;
+    /// # Ok(()) }
+    /// ```
     pub fn restrict(&self, allowed: Permissions) -> Result<O> {
         seal(&self.key, &self.code, &self.data, allowed).map(O::from)
     }

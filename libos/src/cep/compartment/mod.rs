@@ -72,10 +72,34 @@ use crate::cap::{Capability, Session};
 use crate::{Error, Result, context, env};
 
 /// The most invocations that can be nested.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # use skerry::cep::compartment;
+/// # fn example() -> Result<()> {
+/// let may_nest = |depth: usize| depth < compartment::MAX_DEPTH;
+/// # Ok(()) }
+/// ```
 pub const MAX_DEPTH: usize = 16;
 /// The most capabilities in the arguments or the result of a method. An object is two.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # use skerry::cep::compartment;
+/// # fn example() -> Result<()> {
+/// let objects_in_one_call = compartment::MAX_CAPABILITIES / 2;
+/// # Ok(()) }
+/// ```
 pub const MAX_CAPABILITIES: usize = 16;
 /// The most that the encoded arguments or result of a method take.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # use skerry::cep::compartment;
+/// # fn example(input: compartment::FileObject) -> Result<()> {
+/// let bytes = input.read_some(compartment::MAX_PAYLOAD_BYTES as u32 / 2)?;
+/// # Ok(()) }
+/// ```
 pub const MAX_PAYLOAD_BYTES: usize = 3840;
 
 /// The label under which a compartment gets its session with the CEP server.
@@ -101,11 +125,28 @@ pub struct Object {
 
 impl Object {
     /// Another, which is revoked with this one.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # fn example(object: compartment::Object) -> Result<()> {
+    /// let to_lend = object.copy()?;
+    /// # Ok(()) }
+    /// ```
     pub fn copy(&self) -> Result<Self> {
         Ok(Self { code: self.code.copy()?, data: self.data.copy()? })
     }
 
     /// Revokes it, and every copy that was made of it.
+    ///
+    /// ```no_run
+    /// # use skerry::prelude::*;
+    /// # use skerry::cep::compartment;
+    /// # fn example(object: compartment::Object) -> Result<()> {
+    /// let lent = object.copy()?;
+    /// lent.revoke()?;
+    /// # Ok(()) }
+    /// ```
     pub fn revoke(&self) -> Result<()> {
         self.data.revoke()
     }
@@ -152,11 +193,28 @@ fn inside() -> Result<Cep> {
 }
 
 /// Whether this process was started as a compartment.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # use skerry::cep::compartment;
+/// # fn example() -> Result<()> {
+/// let role = if compartment::is_inside() { "compartment" } else { "command" };
+/// # Ok(()) }
+/// ```
 pub fn is_inside() -> bool {
     env::granted::<Session>(SESSION).is_ok()
 }
 
 /// In a compartment, the data of its object, unsealed.
+///
+/// ```no_run
+/// # use skerry::prelude::*;
+/// # use skerry::cep::compartment;
+/// # fn example() -> Result<()> {
+/// let mut state = [0];
+/// compartment::data()?.load(0, &mut state)?;
+/// # Ok(()) }
+/// ```
 pub fn data() -> Result<Handle> {
     let cep = inside()?;
     objects(&cep).data().map(|id| cep.adopt(id))
