@@ -10,6 +10,7 @@ mod kit;
 mod kv;
 mod linux;
 mod nvm;
+mod redis;
 mod scenarios;
 mod sim;
 mod soak;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{cep, kv, nvm};
+use crate::{cep, kv, nvm, redis};
 
 #[derive(clap::Subcommand)]
 pub enum Soak {
@@ -19,6 +19,8 @@ pub enum Soak {
     KvKeys(kv::scale::Options),
     /// Compare git, make, Python and other Linux programs with the host's, and kill SQLite
     Linux(crate::linux::further::Options),
+    /// Send generated commands to the KV service's engine and to Debian's Redis, and compare
+    Redis(redis::Options),
 }
 
 pub fn run(soak: &Soak) -> Result<ExitCode> {
@@ -28,5 +30,6 @@ pub fn run(soak: &Soak) -> Result<ExitCode> {
         Soak::Kv(options) => kv::kill::run(options),
         Soak::KvKeys(options) => kv::scale::run(options),
         Soak::Linux(options) => crate::linux::further::run(options),
+        Soak::Redis(options) => redis::run(options),
     }
 }

@@ -32,6 +32,7 @@ mod linux;
 mod machines;
 mod network;
 mod nginx;
+mod redis;
 mod refusals;
 mod setup;
 mod shell;
@@ -62,6 +63,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         files::SCENARIOS,
         cep::SCENARIOS,
         compartments::SCENARIOS,
+        redis::SCENARIOS,
         machines::SCENARIOS,
         nginx::SCENARIOS,
         network::SCENARIOS,
