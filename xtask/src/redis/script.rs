@@ -32,6 +32,15 @@ impl Step {
         Self { client, words: shlex::split(text).expect("quotes are balanced") }
     }
 
+    /// Whether it sets a deadline so near that it would come at different steps.
+    fn is_fleeting(&self) -> bool {
+        let is = |word: &str, names: &str| names.split(' ').any(|it| it.eq_ignore_ascii_case(word));
+        let is_small = |word: &String| word.parse::<u32>().is_ok_and(|it| (1..1000).contains(&it));
+        let (name, time) = (&self.words[0], self.words.get(2));
+        is(name, "expire pexpire setex psetex") && time.is_some_and(is_small)
+            || self.words.windows(2).any(|pair| is(&pair[0], "ex px") && is_small(&pair[1]))
+    }
+
     fn has(&self, option: &str) -> bool {
         self.words.iter().any(|word| word.eq_ignore_ascii_case(option))
     }
@@ -184,13 +193,9 @@ impl Pair<'_> {
         let (client, like) = (step.client, Likeness::of(&step.words));
         let mut words: Vec<&str> = step.words.iter().map(String::as_str).collect();
         let key = words.get(1).copied().unwrap_or_default();
-        // A deadline that is about to come would come at different steps.
-        let is_small = |word: &&str| word.parse::<u32>().is_ok_and(|it| (1..1000).contains(&it));
-        let is_timed =
-            name.contains("expire") || name.ends_with("etex") || step.has("ex") || step.has("px");
         let is_past = step.has("exat") || step.has("pxat");
         let is_ordered_by = name.starts_with("sort") && step.has("by");
-        if is_timed && !name.ends_with("at") && words[1..].iter().any(is_small)
+        if step.is_fleeting()
             || self.is_queueing[client] && (like != Likeness::Exact || is_past || is_ordered_by)
         {
             return Ok(());

@@ -57,8 +57,7 @@ fn take(call: &mut Call, key: &[u8], end: End, count: Option<usize>) {
         call.reply.array(positions.len());
     }
     end.walk(list.range(positions.clone())).for_each(|element| call.reply.bulk(element));
-    // Elements that do not fit in the reply would be lost.
-    if !positions.is_empty() && !call.reply.has_overflowed() {
+    if !positions.is_empty() && !call.is_undeliverable() {
         discard(&mut call.data, key, end, positions.len());
     }
 }

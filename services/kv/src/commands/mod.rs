@@ -120,6 +120,12 @@ impl Call<'_> {
         }
     }
 
+    /// Whether a pop should leave its elements, as they did not fit in the reply. A transaction
+    /// has all its effects whatever becomes of its reply.
+    fn is_undeliverable(&self) -> bool {
+        self.reply.has_overflowed() && self.context != Context::Transaction
+    }
+
     /// In lower case, with any subcommand after a bar.
     fn name(&self) -> &'static str {
         self.data.server.commands.spec(self.command).name

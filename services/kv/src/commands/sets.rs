@@ -123,29 +123,30 @@ fn transfer(call: &mut Call) -> Result {
 }
 
 fn pop(call: &mut Call) -> Result {
-    let (data, key) = (&mut call.data, call.args[1]);
+    let key = call.args[1];
     let count = match call.args[2..] {
         [] => None,
         [word] => Some(count(word)?),
         _ => return Err(SYNTAX),
     };
-    let taken = data.set(key)?.map_or(0, Set::len).min(count.unwrap_or(1));
+    let taken = call.data.set(key)?.map_or(0, Set::len).min(count.unwrap_or(1));
     match count {
         Some(_) => call.reply.begin(Aggregate::Set, taken),
         None if taken == 0 => call.reply.null(),
         None => {}
     }
     for _ in 0..taken {
+        let data = &mut call.data;
         let Some(set) = data.keyspace.peek(data.db, key).and_then(Entry::as_set) else { break };
         let member = set.at(data.server.rng.usize(..set.len())).0.clone();
         call.reply.bulk(&member);
-        if call.reply.has_overflowed() {
+        if call.is_undeliverable() {
             break;
         }
-        data.keyspace.set_remove(data.db, key, &member);
+        call.data.keyspace.set_remove(call.data.db, key, &member);
     }
     if taken > 0 {
-        data.announce_removal(Events::SET, "spop", key);
+        call.data.announce_removal(Events::SET, "spop", key);
     }
     Ok(())
 }

@@ -41,8 +41,7 @@ fn take(call: &mut Call, key: &[u8], end: End, count: usize, nested: bool) {
         call.reply.bulk(&ranked.member);
         call.reply.double(ranked.score.get());
     }
-    // Members that do not fit in the reply would be lost.
-    if !call.reply.has_overflowed() {
+    if !call.is_undeliverable() {
         let event = if end == Front { "zpopmin" } else { "zpopmax" };
         sorted_ranges::discard(&mut call.data, key, ranks, event);
     }

@@ -19,6 +19,8 @@ mod dispatch;
 pub(crate) mod events;
 mod input;
 pub(crate) mod server;
+#[cfg(test)]
+mod tests;
 pub(crate) mod waiters;
 mod watches;
 

@@ -12,6 +12,8 @@ const LEAST_EXPONENT: i32 = -16445;
 const MOST_EXPONENT: i32 = 16320;
 /// No text has enough digits to bring a larger exponent back into range.
 const HOPELESS_EXPONENT: i32 = 40_000;
+/// A number with this many decimal places, on either side of the point, is out of range.
+const HOPELESS_DIGITS: i32 = 5000;
 const DECIMALS: u32 = 17;
 
 /// `mantissa` times two to the `exponent`. An exponent above the most stands for infinity.
@@ -48,6 +50,9 @@ impl Extended {
         let (mut twos, mut inexact) = (exponent - 4 * fraction.len() as i32, false);
         if radix == 10 {
             let tens = exponent - fraction.len() as i32;
+            if (tens + number.bits() as i32 * 3 / 10).abs() > HOPELESS_DIGITS {
+                return None;
+            }
             // Four bits for each decimal place, so that the quotient keeps enough of them.
             twos = 4 * tens.min(0) - 128;
             number.shift_left(twos.unsigned_abs());
