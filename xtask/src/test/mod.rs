@@ -32,10 +32,10 @@ pub struct Options {
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
-    /// rustfmt, rustdoc, and clippy for the host and the guests
-    Lint,
     /// cargo test
     Host,
+    /// rustfmt, rustdoc, and clippy for the host and the guests
+    Lint,
     /// Random runs that reach every race, and the exhaustive search
     Sim,
     /// guest-tests, in one boot, and the packages that have tests for the guest
@@ -54,6 +54,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let boots = |stage: &Stage| matches!(stage, Stage::Guest | Stage::Scenarios | Stage::Kit);
     if stages.iter().any(boots) {
         skerry_cli::ensure_qemu(options.yes)?;
+    }
+
+    // One crate at a time leaves a core idle, so the guests build beside the stages before theirs.
+    // The first stage that boots them builds again, which waits for this and reports any error.
+    if stages.len() > 1 {
+        let builds = workspace.guests(|_| true).cargo("build");
+        thread::spawn(|| builds.into_iter().for_each(|(_, mut cargo)| _ = cargo.output()));
     }
 
     let filter = options.filter.as_deref().unwrap_or_default();
