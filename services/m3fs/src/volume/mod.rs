@@ -31,6 +31,7 @@ pub struct Volume<S> {
     /// The stored list of unfinished inodes, head last.
     unfinished: Vec<InodeId>,
     clock: Clock,
+    trail: Option<names::Trail>,
 }
 
 impl<S: Storage> Volume<S> {
@@ -59,7 +60,13 @@ impl<S: Storage> Volume<S> {
     }
 
     fn new(storage: S, clock: Clock) -> Self {
-        Self { store: Store::new(storage), cache: Cache::default(), unfinished: Vec::new(), clock }
+        Self {
+            store: Store::new(storage),
+            cache: Cache::default(),
+            unfinished: Vec::new(),
+            clock,
+            trail: None,
+        }
     }
 
     fn format(&mut self) -> Result<()> {

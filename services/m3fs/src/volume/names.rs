@@ -7,6 +7,8 @@
 
 use alloc::vec;
 
+use arrayvec::ArrayString;
+
 use super::Volume;
 use crate::directory::{Entry, check_name};
 use crate::format::{LINE_BYTES, MAX_PATH_BYTES};
@@ -66,6 +68,18 @@ impl Place<'_> {
     }
 }
 
+/// The directory in which the last walk ended, where the next one often does too. It is forgotten
+/// when any directory is moved or removed.
+pub(super) struct Trail {
+    root: InodeId,
+    /// It ends with a slash.
+    path: ArrayString<TRAIL_BYTES>,
+    directory: InodeId,
+}
+
+/// A longer path is walked each time.
+const TRAIL_BYTES: usize = 128;
+
 fn enter(entry: Entry) -> Result<InodeId> {
     match entry.kind {
         FileType::Directory => Ok(entry.inode),
@@ -83,7 +97,11 @@ impl<S: Storage> Volume<S> {
             let entry = Some(Entry { inode: root, kind: FileType::Directory, line: 0 });
             return Ok(Place { directory: root, name: path, entry, ends_in_slash: false });
         }
-        let (mut directory, mut rest) = (root, path);
+        let known = self.trail.as_ref().filter(|trail| trail.root == root).and_then(|trail| {
+            Some((trail.directory, path.strip_prefix(&*trail.path).filter(|it| !it.is_empty())?))
+        });
+        let (mut directory, mut rest) = known.unwrap_or((root, path));
+        let first = directory;
         loop {
             let slash = rest.bytes().position(|byte| byte == b'/');
             let (name, after) = rest.split_at(slash.unwrap_or(rest.len()));
@@ -93,6 +111,11 @@ impl<S: Storage> Volume<S> {
                 check_name(name)?;
             }
             if after.len() <= 1 {
+                if directory != first
+                    && let Ok(path) = ArrayString::from(&path[..path.len() - rest.len()])
+                {
+                    self.trail = Some(Trail { root, path, directory });
+                }
                 return Ok(Place { directory, name, entry, ends_in_slash: slash.is_some() });
             }
             (directory, rest) = (enter(entry.ok_or(Error::NotFound)?)?, &after[1..]);
@@ -300,6 +323,7 @@ impl<S: Storage> Volume<S> {
         parent.remove_entry(&mut self.store, place.name, entry);
         if entry.kind == FileType::Directory {
             parent.links = parent.links.saturating_sub(1).max(2);
+            self.trail = None;
         }
         parent.touch(&mut self.store, now);
         Ok(())
