@@ -32,6 +32,7 @@ find tree | sort; find tree -type f -size +1k | sort | xargs wc -l
 tar czf tree.tgz tree; mkdir copy; tar xzf tree.tgz -C copy; diff -r tree copy/tree && echo same
 stat -c '%n %s %a %h %Y' copy/tree/numbers; readlink copy/tree/deep/link
 gzip -c < tree/numbers | gzip -d | md5sum
+cp tree/numbers twice; cat tree/numbers >> twice; tar cf plain.tar twice; tar xOf plain.tar > again; md5sum again
 sed -i 's/text/changed/' tree/deep/with*; grep -r changed tree
 dd if=tree/numbers of=part bs=1000 skip=3 seek=2 count=5 2> /dev/null; truncate -s 6500 part; md5sum part
 (cd tree/deep/er && cd .. && ls); rmdir tree 2>&1; cat missing 2>&1; mv tree gone; rm -r gone copy; ls

@@ -105,9 +105,12 @@ impl Process {
         let closed = self.task.descriptors.0.get_mut(fd.0 as usize).and_then(Option::take);
         let closed = closed.ok_or(Errno::EBADF)?.description;
         // Closing any descriptor for a file ends all the process's record locks on it.
-        if self.task.has_record_locks
+        if !self.task.locked.is_empty()
             && let Some(regular) = closed.object.to::<Regular>()
+            && let Ok(identity) = regular.identity()
+            && self.task.locked.contains(&identity)
         {
+            self.task.locked.retain(|&other| other != identity);
             let owner = LockOwner::Process(self.task.id);
             let _ = regular.file().try_lock(Lock {
                 kind: LockKind::Unlocked,

@@ -12,7 +12,7 @@ use skerry::prelude::*;
 use crate::descriptors::{Descriptors, Fd};
 use crate::family::{Child, Relatives, Suspended};
 use crate::memory::{MAX_STACK_BYTES, Memory, STACK_BYTES};
-use crate::objects::Stream;
+use crate::objects::{Identity, Stream};
 use crate::run::Scheduler;
 use crate::signals::{Actions, Pending};
 use crate::threads::Threads;
@@ -55,7 +55,8 @@ pub struct Task {
     pub pending: Pending,
     pub timers: Vec<Timer>,
     pub children: Vec<Child>,
-    pub has_record_locks: bool,
+    /// The files on which it may hold record locks.
+    pub locked: Vec<Identity>,
 }
 
 /// The plain values that a child starts with a copy of.
@@ -105,8 +106,8 @@ impl Task {
         descriptors: Descriptors,
         terminals: Vec<Rc<Stream>>,
     ) -> Self {
-        let (pending, timers, children, has_record_locks) = Default::default();
-        Self { id, inherited, descriptors, terminals, pending, timers, children, has_record_locks }
+        let (pending, timers, children, locked) = Default::default();
+        Self { id, inherited, descriptors, terminals, pending, timers, children, locked }
     }
 
     pub fn terminal(&self) -> Option<&Rc<Stream>> {

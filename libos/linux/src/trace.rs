@@ -74,6 +74,7 @@ impl Process {
         let shown = match shape {
             Shape::Descriptor if value as i32 == AT_FDCWD => Ok("AT_FDCWD".into()),
             Shape::Descriptor | Shape::Small => Ok((value as i32).to_string()),
+            Shape::Number if value as i64 >= 1 << 40 => Ok(format!("{value:#x}")),
             Shape::Number => Ok((value as i64).to_string()),
             Shape::Bits if (value as u32) < 10 => Ok((value as u32).to_string()),
             Shape::Bits => Ok(format!("{:#x}", value as u32)),

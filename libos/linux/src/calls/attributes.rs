@@ -151,13 +151,14 @@ impl Process {
     }
 
     fn stat_at(&mut self, directory: Fd, name: Name, flags: u32) -> Result<stat> {
-        if flags & AT_EMPTY_PATH != 0
-            && (name.0.is_null() || self.memory.get::<u8>(name.0)? == 0)
-            && let Some(metadata) = self.just_opened(directory)
-        {
-            return Ok(stat_of(metadata));
+        let is_open = flags & AT_EMPTY_PATH != 0
+            && directory != CURRENT
+            && (name.0.is_null() || self.memory.get::<u8>(name.0)? == 0);
+        if !is_open {
+            return self.target(directory, name, flags)?.stat();
         }
-        self.target(directory, name, flags)?.stat()
+        let known = self.just_opened(directory).map(stat_of);
+        known.map_or_else(|| self.task.descriptors.get(directory)?.object.stat(), Ok)
     }
 
     pub fn stat(&mut self, name: Name, into: Address) -> Result<()> {

@@ -151,7 +151,10 @@ impl Process {
         };
         let lock = Lock { kind, range: start.min(other)..start.max(other), owner };
         if command != F_GETLK {
-            self.task.has_record_locks |= owner != LockOwner::OpenFile;
+            let identity = file.identity()?;
+            if owner != LockOwner::OpenFile && !self.task.locked.contains(&identity) {
+                self.task.locked.push(identity);
+            }
             return self.take_lock(&file, lock, command == F_SETLKW);
         }
         let answer = match file.file().test_lock(lock)? {

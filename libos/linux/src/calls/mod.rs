@@ -6,6 +6,7 @@
 mod arguments;
 mod attributes;
 mod control;
+mod copy;
 mod identity;
 mod mapping;
 mod names;
@@ -123,8 +124,9 @@ mod tests {
                 }
             }
         }
-        let wrong =
-            Sysno::iter().filter(|&call| documented.remove(call.name()) != Some(support(call)));
+        let wrong = (0..=Sysno::last().id() as usize)
+            .filter_map(Sysno::new)
+            .filter(|&call| documented.remove(call.name()) != Some(support(call)));
         let wrong: Vec<_> =
             wrong.map(|call| format!("{}: {}", call.name(), support(call))).collect();
         assert!(wrong.is_empty(), "docs/linux.md should say {wrong:?}");

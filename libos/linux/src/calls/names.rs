@@ -110,7 +110,9 @@ impl Process {
             }
             opened => opened?,
         };
-        let fd = self.install(Rc::new(Regular::opened(file, path)?), flags)?;
+        let file = Rc::new(Regular::opened(file, path)?);
+        file.identify(&metadata);
+        let fd = self.install(file, flags)?;
         self.last_opened =
             Some(Opened { first_call: self.calls, last_call: self.calls, fd, metadata });
         Ok(fd)

@@ -18,15 +18,13 @@ use crate::signals::{Info, Signal};
 const STEP_BYTES: usize = 256 << 10;
 /// The pieces of a write that is no longer than this are joined, so that it stays in one piece.
 const JOINED_BYTES: usize = 16 << 10;
-/// How much goes from one file to another at a time.
-const COPY_BYTES: usize = 64 << 10;
 /// The most that one call moves, as in Linux.
-const MAX_BYTES: usize = 0x7fff_f000;
+pub const MAX_BYTES: usize = 0x7fff_f000;
 
 /// Bytes of the program's memory, and how many.
 pub type Piece = (Address, usize);
 
-fn offset(offset: i64) -> Result<Option<u64>> {
+pub fn offset(offset: i64) -> Result<Option<u64>> {
     u64::try_from(offset).map(Some).map_err(|_| Errno::EINVAL)
 }
 
@@ -234,72 +232,6 @@ impl Process {
             &pieces,
             flags & !RWF_HIPRI != 0,
         )
-    }
-
-    pub fn sendfile(
-        &mut self,
-        to: Fd,
-        from: Fd,
-        from_offset: Address,
-        len: usize,
-    ) -> Result<usize> {
-        self.copy_between((from, from_offset), (to, Address::NULL), len)
-    }
-
-    pub fn copy_file_range(
-        &mut self,
-        from: Fd,
-        from_offset: Address,
-        to: Fd,
-        to_offset: Address,
-        len: usize,
-        flags: u32,
-    ) -> Result<usize> {
-        require(flags == 0, Errno::EINVAL)?;
-        self.object::<Regular>(to, Errno::EINVAL)?;
-        self.copy_between((from, from_offset), (to, to_offset), len)
-    }
-
-    /// Each descriptor comes with where its offset is kept, or null for its own position.
-    fn copy_between(
-        &mut self,
-        (from, from_place): (Fd, Address),
-        (to, to_place): (Fd, Address),
-        len: usize,
-    ) -> Result<usize> {
-        let (source, target) =
-            (self.object::<Regular>(from, Errno::EINVAL)?, self.description(to)?);
-        let mut given = |place| self.memory.get_optional(place)?.map_or(Ok(None), offset);
-        let (from_offset, to_offset) = (given(from_place)?, given(to_place)?);
-        let start = from_offset.map_or_else(|| source.file().seek(SeekFrom::Current(0)), Ok)?;
-        let (mut buffer, mut done, len) = (vec![0; len.min(COPY_BYTES)], 0, len.min(MAX_BYTES));
-        let mut copy = || {
-            while done < len {
-                let room = COPY_BYTES.min(len - done);
-                let count = source.file().read_at(start + done as u64, &mut buffer[..room])?;
-                let (first, end) = (done, done + count);
-                while done < end {
-                    let bytes = &buffer[done - first..count];
-                    done += match to_offset {
-                        Some(offset) => target.object.write_at(offset + done as u64, bytes)?,
-                        None => target.object.write(bytes)?,
-                    };
-                }
-                if count < room {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        let copied = copy();
-        if from_offset.is_none() {
-            source.file().seek(SeekFrom::Start(start + done as u64))?;
-        }
-        self.memory.put_optional(from_place, start + done as u64)?;
-        self.memory.put_optional(to_place, to_offset.unwrap_or(0) + done as u64)?;
-        // The offsets have moved, so it may block only before the first byte.
-        self.threads.current().progress.bytes = done;
-        self.conclude_write(copied, done == 0 && !target.has(O_NONBLOCK))
     }
 
     pub fn lseek(&mut self, fd: Fd, by: i64, whence: u32) -> Result<u64> {

@@ -15,7 +15,7 @@ pub use device::{Device, Text, fill_random};
 pub use directory::Directory;
 pub use epoll::{Epoll, Interest};
 use linux_raw_sys::general::*;
-pub use regular::Regular;
+pub use regular::{Identity, Regular};
 use serde::{Deserialize, Serialize};
 use skerry::fs::Metadata;
 use skerry::fs::protocol::TRAY_BYTES;

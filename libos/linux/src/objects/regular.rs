@@ -6,7 +6,7 @@ use core::ops::Range;
 use linux_raw_sys::general::stat;
 use skerry::abi::PAGE_SIZE;
 use skerry::cap::{MemCap, Session};
-use skerry::fs::{Access, File};
+use skerry::fs::{Access, File, Metadata};
 use skerry::io::{SeekFrom, Stdio};
 use skerry::prelude::*;
 
@@ -14,8 +14,11 @@ use super::{Legacy, Object, stat_of};
 use crate::errno::{Errno, Result};
 use crate::heritage::Will;
 
-/// A file's first bytes go in this many messages, which together cost what one extent does.
-const MESSAGES: u8 = 8;
+/// A file's first bytes go in this many messages, which together cost what its first extents would.
+const MESSAGES: u8 = 12;
+
+/// A file's device and inode.
+pub type Identity = (u64, u64);
 
 pub struct Regular {
     file: RefCell<File>,
@@ -26,6 +29,7 @@ pub struct Regular {
     /// Whole pages of it that have been obtained for mapping.
     extents: RefCell<Vec<(Range<u64>, MemCap, Access)>>,
     is_written: Cell<bool>,
+    identity: Cell<Option<Identity>>,
 }
 
 impl Regular {
@@ -45,12 +49,22 @@ impl Regular {
             shared,
             extents: RefCell::default(),
             is_written: Cell::new(false),
+            identity: Cell::new(None),
         }
     }
 
     #[inline]
     pub fn file(&self) -> RefMut<'_, File> {
         self.file.borrow_mut()
+    }
+
+    pub fn identify(&self, metadata: &Metadata) -> Identity {
+        self.identity.set(Some((metadata.device(), metadata.inode())));
+        (metadata.device(), metadata.inode())
+    }
+
+    pub fn identity(&self) -> Result<Identity> {
+        self.identity.get().map_or_else(|| Ok(self.identify(&self.file().metadata()?)), Ok)
     }
 
     fn session(&self) -> Result<Session> {
