@@ -99,7 +99,7 @@ impl Threads {
 
     pub fn fresh_id(&mut self) -> ThreadId {
         loop {
-            self.last_id = FIRST_EXTRA_ID | (self.last_id + 1) % FIRST_EXTRA_ID;
+            self.last_id = FIRST_EXTRA_ID | ((self.last_id + 1) % FIRST_EXTRA_ID);
             if self.find(ThreadId(self.last_id)).is_none() {
                 return ThreadId(self.last_id);
             }

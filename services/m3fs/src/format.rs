@@ -56,7 +56,7 @@ pub fn usable_blocks(blocks: u32) -> u32 {
     if in_last_group < MIN_BLOCKS { blocks - in_last_group } else { blocks }
 }
 
-/// Names an inode, or any other [`Record`], by its position in storage.
+/// Names an inode, or any other record, by its position in storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct InodeId(pub(crate) u64);
 

@@ -181,7 +181,7 @@ fn operands<'a>(data: &'a mut Data, keys: Args) -> Result<Vec<Option<&'a Set>>> 
 }
 
 /// The members of an intersection, or else of a difference.
-fn sift<'a>(mut sets: Vec<Option<&'a Set>>, in_all: bool) -> impl Iterator<Item = &'a Bytes> {
+fn sift(mut sets: Vec<Option<&Set>>, in_all: bool) -> impl Iterator<Item = &Bytes> {
     if in_all {
         sets.sort_unstable_by_key(|set| set.map_or(0, Set::len));
     }
