@@ -60,7 +60,7 @@ impl Discipline {
                 b'\r' if self.modes.newlines => self.keys.push_back(b'\n'),
                 _ => self.keys.push_back(key),
             }
-            self.echo.extend(self.keys.back());
+            self.echo.extend(self.keys.back().filter(|_| self.modes.echo));
         }
     }
 
@@ -110,8 +110,7 @@ impl Discipline {
     }
 
     pub fn take_echo(&mut self) -> Vec<u8> {
-        let echo = mem::take(&mut self.echo);
-        if self.modes.echo { echo } else { Vec::new() }
+        mem::take(&mut self.echo)
     }
 
     /// Whether Ctrl-C was pressed since the last call, in the current spell of cooked mode.
@@ -120,10 +119,14 @@ impl Discipline {
     }
 
     fn cook_while(&mut self, wanted: impl Fn(&Self) -> bool) {
+        let shown = self.echo.len();
         while wanted(self)
             && let Some(key) = self.keys.pop_front()
         {
             self.cook(key);
+        }
+        if !self.modes.echo {
+            self.echo.truncate(shown);
         }
     }
 
@@ -261,6 +264,7 @@ mod tests {
         let mut password = Discipline::default();
         password.set_modes(TerminalModes { echo: false, ..TerminalModes::COOKED });
         password.press(b"secrex\x7ft\r");
+        password.set_modes(TerminalModes::COOKED);
         assert_eq!(
             (reads(&mut password), password.take_echo()),
             (["secret\n".into()].into(), [].into())
