@@ -49,12 +49,13 @@ fn a_crash_reaches_the_caller_as_an_error() -> Result<()> {
 
 #[skerry::test]
 fn touching_a_revoked_mapping_is_a_fault() -> Result<()> {
-    fn toucher() -> Result<()> {
+    fn toucher() -> Result<ExitCode> {
         let memory = MemCap::allocate(8)?;
         let mapping = memory.map(Rights::READ_WRITE)?;
         mapping.write(0, b"x")?;
         drop(memory);
-        mapping.read(0, &mut [0])
+        let mut byte = [0];
+        mapping.read(0, &mut byte).map(|()| ExitCode(byte[0]))
     }
     let status = Program::new("toucher", toucher).start()?.wait()?;
     assert_eq!(status, ExitStatus::Crashed(Fault::BadRead));

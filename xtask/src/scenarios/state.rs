@@ -101,7 +101,7 @@ fn a_volatile_file_system_is_empty_after_a_kill() -> Result<()> {
     let state = State::with_region("size = '4M', volatile = true")?;
     let victim = Victim::start(state.run("echo kept > /data/x; cat /data/x; sleep 1000"))?;
     victim.once_printing()?.kill_after(|| ())?.prints("kept\n")?;
-    state.run("ls /data").finish()?.gives("")
+    state.run("ls /data").finish()?.exits(0)?.prints("").map(drop)
 }
 
 fn damage_spares_the_other_files() -> Result<()> {
