@@ -39,7 +39,8 @@ impl Server {
     /// The KV service's engine.
     pub fn engine() -> Result<Self> {
         let mut cargo = Workspace::find()?.cargo();
-        cargo.args(["run", "--quiet", "--package=skerry-kv", "--example=host"]);
+        // Naming its package would narrow the features, and so build again what `cargo test` has.
+        cargo.args(["run", "--quiet", "--example=host"]);
         let mut process = cargo.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let line = process.stdout.take().and_then(|output| BufReader::new(output).lines().next());
         let address = Address::Tcp(line.context("the engine did not start")??.parse()?);
