@@ -24,7 +24,7 @@ fn bad_options() -> Result<()> {
         ("--kernels 65", &["--kernels", "from 1 to 64"]),
         ("--cpus 0", &["--cpus", "from 1 to 16"]),
         ("--kernels 8 --pes 192", &["at most 1024", "--pes 128"]),
-        ("--pes 3", &["too few PEs", "its kernel, init, console"]),
+        ("--pes 3", &["too few PEs", "its kernel, cep, spawner, net, kv"]),
         ("--mem lots", &["`lots` is not a size"]),
         ("--mem 2048", &["2 KiB of memory is too little"]),
         ("--kernels 64 --mem 256M", &["each kernel needs 8 MiB"]),

@@ -128,7 +128,7 @@ fn rename(call: &mut Call, replaces: bool) -> Result {
             data.admit(new.len(), 0)?;
         }
         data.keyspace.rename(data.db, old, data.db, new);
-        data.notify(Events::NEW, "new", new);
+        data.announce_new(new);
         data.announce(Events::GENERIC, "rename_from", old);
         data.announce(Events::GENERIC, "rename_to", new);
     }
@@ -149,7 +149,7 @@ fn move_to_database(call: &mut Call) -> Result {
     let moves = data.find(key).is_some() && data.reborrow(target).find(key).is_none();
     if moves {
         data.keyspace.rename(data.db, key, target, key);
-        data.reborrow(target).notify(Events::NEW, "new", key);
+        data.reborrow(target).announce_new(key);
         data.announce(Events::GENERIC, "move_from", key);
         data.reborrow(target).announce(Events::GENERIC, "move_to", key);
     }
@@ -180,7 +180,7 @@ fn copy(call: &mut Call) -> Result {
         let mut target = data.reborrow(db);
         target.keyspace.put(db, to, value, deadline);
         target.again(to).into_iter().for_each(|entry| entry.marks.set(marks));
-        target.notify(Events::NEW, "new", to);
+        target.announce_new(to);
         target.announce(Events::GENERIC, "copy_to", to);
     }
     call.reply.integer(size.is_some());

@@ -243,7 +243,7 @@ pub fn write(data: &mut Data, key: &[u8], offset: usize, bytes: &[u8]) -> Result
     data.admit(offset.saturating_sub(len.unwrap_or(0)), 0)?;
     data.keyspace.write_string(data.db, key, offset, bytes)?;
     if len.is_none() {
-        data.notify(Events::NEW, "new", key);
+        data.announce_new(key);
     }
     encoding::note_edit(data, key);
     Ok(())

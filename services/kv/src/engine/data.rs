@@ -116,9 +116,18 @@ impl<'a> Data<'a> {
     /// Comes before a change that makes the key if it is missing.
     #[inline]
     pub fn prepare(&mut self, key: &[u8]) {
-        if self.server.config.events.contains(Events::NEW) && self.again(key).is_none() {
-            self.notify(Events::NEW, "new", key);
+        let matters =
+            self.server.config.events.contains(Events::NEW) || self.server.waiters.any_in(self.db);
+        if matters && self.again(key).is_none() {
+            self.announce_new(key);
         }
+    }
+
+    /// As in Redis 7.0, only a new key wakes those who wait for it, and not one whose value is
+    /// replaced.
+    pub fn announce_new(&mut self, key: &[u8]) {
+        self.server.waiters.signal(self.db, key);
+        self.notify(Events::NEW, "new", key);
     }
 
     #[inline]
@@ -154,7 +163,7 @@ impl<'a> Data<'a> {
         }
     }
 
-    /// Tells those who watch, wait for or subscribe to a key that it has changed.
+    /// Tells those who watch or subscribe to a key that it has changed.
     #[inline]
     pub fn announce(&mut self, class: Events, event: &str, key: &[u8]) {
         self.server.touch(self.db, key);

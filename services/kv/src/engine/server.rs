@@ -189,7 +189,6 @@ impl Server {
     #[inline]
     pub fn touch(&mut self, db: Db, key: &[u8]) {
         self.watches.touch(db, key);
-        self.waiters.signal(db, key);
     }
 
     #[inline]

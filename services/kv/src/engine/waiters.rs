@@ -67,11 +67,12 @@ impl Waiters {
     }
 
     #[inline]
+    pub fn any_in(&self, db: Db) -> bool {
+        !self.queues[db.index()].is_empty()
+    }
+
     pub fn signal(&mut self, db: Db, key: &[u8]) {
-        let queues = &self.queues[db.index()];
-        if !queues.is_empty()
-            && let Some(index) = queues.position(key)
-        {
+        if let Some(index) = self.queues[db.index()].position(key) {
             self.signal_at(db, index);
         }
     }
