@@ -46,41 +46,57 @@ enum Stage {
     Kit,
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
-    driver::prepare();
-    let workspace = Workspace::find()?;
-    let stages = Stage::value_variants().iter().copied();
-    let stages: Vec<_> = stages.filter(|&it| options.stage.is_none_or(|only| only == it)).collect();
-    let boots = |stage: &Stage| matches!(stage, Stage::Guest | Stage::Scenarios | Stage::Kit);
-    if stages.iter().any(boots) {
-        skerry_cli::ensure_qemu(options.yes)?;
+impl Stage {
+    /// The stages of a round run side by side. In each pair, one keeps only one core busy.
+    const ROUNDS: [&[Self]; 4] =
+        [&[Self::Host], &[Self::Lint, Self::Guest], &[Self::Scenarios], &[Self::Kit, Self::Sim]];
+
+    fn boots(self) -> bool {
+        matches!(self, Self::Guest | Self::Scenarios | Self::Kit)
     }
 
-    // One crate at a time leaves a core idle, so the guests build beside the stages before theirs.
-    // The first stage that boots them builds again, which waits for this and reports any error.
-    if stages.len() > 1 {
-        let builds = workspace.guests(|_| true).cargo("build");
-        thread::spawn(|| builds.into_iter().for_each(|(_, mut cargo)| _ = cargo.output()));
-    }
-
-    let filter = options.filter.as_deref().unwrap_or_default();
-    let mut tally = Tally::default();
-    for stage in stages {
-        println!("\n== {stage:?}");
-        let started = Instant::now();
-        let built = if boots(&stage) { workspace.guests(|_| true).build() } else { Ok(()) };
-        let ran = built.and_then(|()| match stage {
-            Stage::Lint => lint(&workspace, &mut tally),
-            Stage::Host => host(&workspace, filter, &mut tally),
-            Stage::Sim => simulate(&workspace, filter, &mut tally),
-            Stage::Guest => guest(&workspace, filter, &mut tally),
-            Stage::Scenarios => run_scenarios(filter, &mut tally),
-            Stage::Kit => use_kit(&workspace, filter, &mut tally),
+    fn run(self, workspace: &Workspace, filter: &str) -> Tally {
+        println!("\n== {self:?}");
+        let (started, mut tally) = (Instant::now(), Tally::default());
+        let built = if self.boots() { workspace.guests(|_| true).build() } else { Ok(()) };
+        let ran = built.and_then(|()| match self {
+            Self::Lint => lint(workspace, &mut tally),
+            Self::Host => host(workspace, filter, &mut tally),
+            Self::Sim => simulate(workspace, filter, &mut tally),
+            Self::Guest => guest(workspace, filter, &mut tally),
+            Self::Scenarios => run_scenarios(filter, &mut tally),
+            Self::Kit => use_kit(workspace, filter, &mut tally),
         });
         if ran.is_err() {
-            tally.record(&format!("{stage:?}"), started.elapsed(), ran);
+            tally.record(&format!("{self:?}"), started.elapsed(), ran);
         }
-        println!("== {stage:?} took {:.0?}", started.elapsed());
+        println!("== {self:?} took {:.0?}", started.elapsed());
+        tally
+    }
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    driver::prepare();
+    let (workspace, filter) = (&Workspace::find()?, options.filter.as_deref().unwrap_or_default());
+    if options.stage.is_none_or(Stage::boots) {
+        skerry_cli::ensure_qemu(options.yes)?;
+    }
+    if let Some(stage) = options.stage {
+        return Ok(stage.run(workspace, filter).conclude());
+    }
+
+    // The guests build beside the first round. A stage that boots them builds again, which waits
+    // for this and reports any error.
+    let builds = workspace.guests(|_| true).cargo("build");
+    thread::spawn(|| builds.into_iter().for_each(|(_, mut cargo)| _ = cargo.output()));
+    let mut tally = Tally::default();
+    for round in Stage::ROUNDS {
+        thread::scope(|scope| {
+            let start = |&stage: &Stage| scope.spawn(move || stage.run(workspace, filter));
+            for stage in Vec::from_iter(round.iter().map(start)) {
+                tally.add(stage.join().expect("a stage does not panic"));
+            }
+        });
     }
     Ok(tally.conclude())
 }

@@ -45,6 +45,11 @@ impl Tally {
         Ok(())
     }
 
+    pub fn add(&mut self, other: Self) {
+        self.passed += other.passed;
+        self.failed.extend(other.failed);
+    }
+
     pub fn failures(&self) -> usize {
         self.failed.len()
     }
