@@ -46,7 +46,7 @@ fn the_command_and_redis_clients_share_the_store() -> Result<()> {
     let mut client = connect(&served)?;
     client.expect("GET long", "-NOAUTH Authentication required.")?;
     client.expect("AUTH sesame", "OK")?;
-    ensure!(client.call("GET bytes")? == [bytes.clone()]);
+    ensure!(client.call("GET bytes")? == [&bytes[..]]);
     client.expect("EXISTS brief", "0")?;
     ensure!((1..999_000).contains(&client.text("PTTL long")?.parse::<i64>()?));
     client.expect("SELECT 2", "OK")?;
@@ -78,7 +78,7 @@ fn clients_that_stall_or_vanish_hold_nobody_up() -> Result<()> {
     crowd[0].expect("RPUSH jobs one", "1")?;
     ensure!(blocked.receive_text()? == "jobs one");
     for _ in 0..12 {
-        ensure!(stalled.receive()? == [value.clone()]);
+        ensure!(stalled.receive()? == [&value[..]]);
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::editor::History;
 use crate::state::State;
 use crate::syntax::{Command, List};
 
-/// The option that makes `sh` a subshell. Its value is an encoded [`Handover`], with a character
+/// The option that makes `sh` a subshell. Its value is an encoded `Handover`, with a character
 /// for each byte.
 pub const OPTION: &str = "--subshell";
 

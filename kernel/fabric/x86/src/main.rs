@@ -2,8 +2,8 @@
 //! ring 0 of an x86-64 machine. It knows PEs, endpoints and pages, and nothing of capabilities.
 //!
 //! It runs with interrupts off, on one stack per vCPU that it abandons whenever it leaves. Every
-//! entry saves the PE's registers in its [`context`], does a bounded amount of work, and ends in
-//! [`schedule`]. It allocates nothing after [`boot`].
+//! entry saves the PE's registers in its `context`, does a bounded amount of work, and ends in
+//! `schedule`. It allocates nothing after `boot`.
 
 #![cfg_attr(guest, no_std, no_main)]
 #![allow(unsafe_code)]

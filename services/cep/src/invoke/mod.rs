@@ -44,7 +44,7 @@ pub struct Switch<P> {
     alarm: Time,
 }
 
-/// A client that takes part in invocations. It is good until the client [leaves](Switch::leave).
+/// A client that takes part in invocations. It is good until the client leaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PartyId(u32);
 

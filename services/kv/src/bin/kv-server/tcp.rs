@@ -103,7 +103,8 @@ impl Connections {
                 result => result.map(|()| engine.sent(client, len))?,
             }
         }
-        if !is_lost && !(engine.is_closing(client) && engine.output(client).is_empty()) {
+        let is_over = is_lost || (engine.is_closing(client) && engine.output(client).is_empty());
+        if !is_over {
             return Ok(());
         }
         service.disconnect(client);
