@@ -203,6 +203,10 @@ impl Process {
     pub fn leave(&mut self, ending: Ending) -> ! {
         let open = self.task.descriptors.iter();
         open.filter_map(|(_, it)| it.description.object.to::<Regular>()).for_each(Regular::settle);
+        // m3fs would end its record locks too, but perhaps only after the parent's next request.
+        if !self.task.locked.is_empty() {
+            self.close_all(|_, it| it.description.object.to::<Regular>().is_some());
+        }
         match ending {
             Ending::Exit(code) => process::exit(code),
             Ending::Signal(signal) => {

@@ -165,7 +165,8 @@ impl Pair<'_> {
         } else {
             self.command(step, &name)?;
         }
-        for waiter in 0..WORKERS {
+        // The command has run only when its own outcome is known, and may wake the others.
+        for waiter in [client].into_iter().chain((0..WORKERS).filter(|&other| other != client)) {
             if !self.is_blocked[waiter] {
                 continue;
             }
