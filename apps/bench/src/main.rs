@@ -55,7 +55,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("kv_get_cached", kv::cached),
     ("kv_get_request", kv::request),
     ("kv_get_miss", kv::miss),
-    ("kv_set", kv::set),
+    ("kv_set_request", kv::set),
     ("kv_set_leased", kv::leased_write),
 ];
 
