@@ -2,7 +2,6 @@
 
 mod bench;
 mod cep;
-#[allow(dead_code)]
 mod debian;
 mod dist;
 mod driver;
