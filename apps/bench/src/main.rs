@@ -13,6 +13,7 @@ mod ipc;
 mod kv;
 mod objects;
 mod peer;
+mod processes;
 
 use skerry::env;
 use skerry::prelude::*;
@@ -44,6 +45,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("cep_revoke_window", || cep::revoke(true)),
     ("cep_invoke", objects::invoke),
     ("cep_reset", objects::reset),
+    ("spawn", processes::spawn),
     ("fs_stat", files::stat),
     ("fs_open_close", files::open_close),
     ("fs_create_4k", || files::create_write_unlink(files::IN_DRAM)),
@@ -58,6 +60,9 @@ const BENCHMARKS: &[Benchmark] = &[
     ("kv_set_request", kv::set),
     ("kv_set_leased", kv::leased_write),
 ];
+
+/// The one row that is no time.
+const IDLE_PE_BYTES: &str = "idle_pe_bytes";
 
 /// How many batches are timed. The median counts, so the first, which warms up, does not.
 const BATCHES: usize = 21;
@@ -96,6 +101,10 @@ fn main() -> Result<()> {
         names.extend(BENCHMARKS.iter().map(|(name, _)| name.to_string()));
     }
     for name in names {
+        if name == IDLE_PE_BYTES {
+            println!("{name} {}", processes::idle_bytes()?);
+            continue;
+        }
         let known = || BENCHMARKS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
         let found = BENCHMARKS.iter().find(|(other, _)| *other == name);
         let (_, benchmark) = found.ok_or_else(|| {
