@@ -202,6 +202,9 @@ pub enum Command {
     Send { endpoint: Selector, payload: Payload, deadline: Time },
     /// Sends like `Send`, then waits for `then` unless that is empty.
     Call { endpoint: Selector, payload: Payload, slot: CallSlot, then: Sources, deadline: Time },
+    /// Sends a one-way message if it can go at once, then waits. Else it fails with
+    /// [`Error::NotSent`].
+    SendWait { endpoint: Selector, payload: Payload, then: Sources, deadline: Time },
     /// Replies to a call. It never waits.
     Reply { ticket: Ticket, payload: Payload },
     /// Replies, whether or not the caller is still there, then waits.
@@ -255,6 +258,7 @@ impl Command {
     pub const fn payload(self) -> Option<Payload> {
         match self {
             Self::Send { payload, .. }
+            | Self::SendWait { payload, .. }
             | Self::Call { payload, .. }
             | Self::Reply { payload, .. }
             | Self::ReplyWait { payload, .. }
@@ -305,6 +309,9 @@ impl Command {
             Self::Resume { frame } => [16, frame.0, 0, 0, 0],
             Self::Control { payload } => [17, 0, plain(payload), 0, 0],
             Self::Clear { endpoint, offset, len } => [18, endpoint.0.into(), offset, 0, len],
+            Self::SendWait { endpoint, payload, then, deadline } => {
+                [19, endpoint.0.into(), plain(payload), then.0, deadline.0]
+            }
         };
         [COMMAND_BASE + number, a, b, c, d]
     }
@@ -340,6 +347,7 @@ impl Command {
             16 => Self::Resume { frame: VirtAddr(a) },
             17 => Self::Control { payload },
             18 => Self::Clear { endpoint, offset: b, len: d },
+            19 => Self::SendWait { endpoint, payload, then, deadline },
             _ => return Err(Error::Malformed),
         })
     }
@@ -354,7 +362,7 @@ mod tests {
         let decode =
             |number| Command::from_registers([COMMAND_BASE + number, 7, 0x0301_0040, 9, 11]);
         let commands: Vec<_> = (0..).map_while(|number| decode(number).ok()).collect();
-        assert_eq!(commands.len(), 19);
+        assert_eq!(commands.len(), 20);
         for command in commands {
             assert_eq!(Command::from_registers(command.to_registers()), Ok(command));
         }

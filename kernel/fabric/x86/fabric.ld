@@ -11,7 +11,7 @@ PHDRS {
 
 SECTIONS {
     . = HIGH + 2M;
-    .text : AT(ADDR(.text) - HIGH) { KEEP(*(.text.boot)) *(.text .text.*) } :text
+    .text : AT(ADDR(.text) - HIGH) { KEEP(*(.text.boot)) . = ALIGN(4K); *(.text.entry.round_trip) *(.text.entry) *(.text .text.*) } :text
     .rodata : { *(.rodata .rodata.*) *(.data.rel.ro .data.rel.ro.*) *(.got .got.*) } :text
     .note : { KEEP(*(.note.pvh)) } :text :note
 

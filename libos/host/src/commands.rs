@@ -85,6 +85,7 @@ impl Machine {
         let deadline = match command {
             Command::Send { deadline, .. }
             | Command::Call { deadline, .. }
+            | Command::SendWait { deadline, .. }
             | Command::ReplyWait { deadline, .. }
             | Command::Wait { deadline, .. } => deadline,
             _ => Time::NEVER,
@@ -99,13 +100,11 @@ impl Machine {
                 dtu::call(dtus, pe, endpoint, payload, slot, then, patience)
             }
             Command::Reply { ticket, payload } => dtu::reply(dtus, pe, ticket, payload).map(done),
+            Command::SendWait { endpoint, payload, then, .. } => {
+                dtu::send_wait(dtus, pe, endpoint, payload, then, patience)
+            }
             Command::ReplyWait { ticket, payload, then, .. } => {
-                match dtu::reply(dtus, pe, ticket, payload) {
-                    Ok(()) | Err(Error::NoCaller) => {
-                        dtu::wait(dtus, pe, payload.mailbox, then, patience)
-                    }
-                    Err(error) => Err(error),
-                }
+                dtu::reply_wait(dtus, pe, ticket, payload, then, patience)
             }
             Command::Wait { mailbox, sources, .. } => {
                 dtu::wait(dtus, pe, mailbox, sources, patience)

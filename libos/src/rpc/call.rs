@@ -5,7 +5,7 @@ use core::cell::Cell;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Buffer, FETCH, Ferry, Parcel, SPILLED, decode, encode};
+use super::{Buffer, FETCH, Ferry, Parcel, SPILLED, decode_result, encode};
 use crate::abi::dtu::{Arrival, CallSlot, Mailbox, Source, Sources};
 use crate::abi::object::Kind;
 use crate::abi::syscall::{Reply, Syscall};
@@ -16,6 +16,8 @@ use crate::{Error, Result, context, sys, wait};
 
 /// A server waits for notices in this slot.
 pub const LISTEN_SLOT: CallSlot = CallSlot::new(sys::SYSCALL_SLOT.index() + 1);
+/// A call that is waited for at once tries this slot first. Others take it last.
+const USUAL_SLOT: CallSlot = CallSlot::new(CallSlot::COUNT - 1);
 
 /// The call slots that are left for a program's own calls.
 pub struct CallSlots {
@@ -38,7 +40,6 @@ impl CallSlots {
     }
 
     /// A free slot. It stays free, which is enough for a call that is waited for at once.
-    #[inline(always)]
     pub(super) fn find(&self, port: &mut Port) -> Result<CallSlot> {
         if !self.abandoned.get().is_empty() {
             self.reclaim(port);
@@ -101,45 +102,59 @@ pub fn round_trip_with(
     write: impl FnOnce(&mut Port) -> Result<usize>,
 ) -> Result<Port> {
     let mut port = Port::open(Mailbox::Main);
-    let slot = context::with(|context| context.calls.find(&mut port))?;
     let len = write(&mut port)?;
-    let reply = Sources::of(Source::call(slot));
-    if let Err(error) =
-        persist(cap, deadline, |endpoint| port.call(endpoint, len, slot, reply, deadline))
-    {
-        recover(&mut port, slot, deadline, error)?;
+    let reply = Sources::of(Source::call(USUAL_SLOT));
+    let tried = port.call(cap.selector(), len, USUAL_SLOT, reply, deadline);
+    if tried.is_ok() && port.header().arrival == Arrival::Reply {
+        return Ok(port);
     }
-    if port.header().arrival == Arrival::Reply { Ok(port) } else { Err(lost()) }
+    persevere(port, cap, len, deadline, tried)?;
+    Ok(Port::open(Mailbox::Main))
 }
 
+/// Completes a round trip whose first try has ended with `tried`, and not with the reply.
 #[cold]
-fn lost() -> Error {
-    context::with(|context| context.calls.lost.set(true));
-    Error::REVOKED
-}
-
-/// Goes on waiting if `error` only interrupted the call.
-#[cold]
-fn recover(port: &mut Port, slot: CallSlot, deadline: Time, error: abi::Error) -> abi::Result<()> {
-    let result = match error {
-        abi::Error::Interrupted => {
-            wait::until_arrival(port, Sources::of(Source::call(slot)), deadline)
-        }
-        abi::Error::NotSent => return Err(abi::Error::TimedOut),
-        error => Err(error),
+fn persevere(
+    mut port: Port,
+    cap: &Cap,
+    len: usize,
+    deadline: Time,
+    tried: abi::Result<()>,
+) -> Result<()> {
+    use abi::Error::{Busy, Inactive, Interrupted, NotSent, TimedOut};
+    let (slot, sent) = if let Err(Busy | Inactive | NotSent) = tried {
+        let slot = context::with(|context| context.calls.find(&mut port))?;
+        let reply = Sources::of(Source::call(slot));
+        (slot, persist(cap, deadline, |endpoint| port.call(endpoint, len, slot, reply, deadline)))
+    } else {
+        (USUAL_SLOT, tried)
     };
-    if result == Err(abi::Error::TimedOut) {
-        context::with(|context| context.calls.abandon(slot));
-    }
-    result
+    let ended = match sent {
+        Err(Interrupted) => {
+            wait::until_arrival(&mut port, Sources::of(Source::call(slot)), deadline)
+        }
+        Err(NotSent) => return Err(Error::TIMED_OUT),
+        sent => sent,
+    };
+    context::with(|context| match ended {
+        Ok(()) if port.header().arrival == Arrival::Reply => Ok(()),
+        Ok(()) => {
+            context.calls.lost.set(true);
+            Err(Error::REVOKED)
+        }
+        Err(TimedOut) => {
+            context.calls.abandon(slot);
+            Err(Error::TIMED_OUT)
+        }
+        Err(error) => Err(error.into()),
+    })
 }
 
 /// Replaces the request in `message` with its reply.
-#[inline(never)]
+#[inline(always)]
 fn transact(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<()> {
-    let port = round_trip(cap, message, deadline)?;
-    message.clear();
-    message.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)
+    round_trip_with(cap, deadline, |port| Ok(port.stage_buffer(message)))?.copy_inbox(message);
+    Ok(())
 }
 
 /// Writes a request to `message`. Returns how its capabilities move, and when it has to end.
@@ -166,7 +181,7 @@ pub fn call<A: Serialize, R: DeserializeOwned>(
     let mut message = Buffer::new();
     let (ferry, deadline) = prepare(session, opcode, arguments, &mut message)?;
     transact(&session.cap, &mut message, deadline)?;
-    decode(ferry, &message)?
+    decode_result(ferry, &message)
 }
 
 /// Makes a call that is expected to return a capability.
@@ -205,9 +220,9 @@ fn decode_with<R: DeserializeOwned>(
     reply: &[u8],
 ) -> Result<R> {
     let outer = context::with(|context| context.attached.replace(attached));
-    let result = decode(ferry, reply);
+    let result = decode_result(ferry, reply);
     drop(context::with(|context| context.attached.replace(outer)));
-    result?
+    result
 }
 
 /// Opens a session through a name.

@@ -1,15 +1,16 @@
 //! Encoding and decoding messages that may hold capabilities.
 
-use arrayvec::ArrayVec;
 use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
 use super::Ferry;
 use crate::abi::wire;
-use crate::{MAX_MESSAGE_BYTES, Result, abi, context};
+use crate::sys::Buffer;
+use crate::{Error, Result, abi, context};
 
-/// A message outside the mailbox, so that making or reading it may involve other calls.
-pub type Buffer = ArrayVec<u8, MAX_MESSAGE_BYTES>;
+/// How postcard begins the two variants of a `Result`.
+const OK: u8 = 0;
+const ERR: u8 = 1;
 
 struct Append<'a>(&'a mut Buffer);
 
@@ -40,10 +41,13 @@ impl Flavor for Append<'_> {
 fn ferrying<T>(ferry: Ferry, action: impl FnOnce() -> abi::Result<T>) -> Result<T> {
     let outer = context::with(|context| context.ferry.replace(ferry));
     let result = action();
-    context::with(|context| {
-        context.ferry.set(outer);
-        result.map_err(|error| context.ferry_error.take().unwrap_or(error.into()))
-    })
+    context::with(|context| context.ferry.set(outer));
+    result.map_err(cause)
+}
+
+#[cold]
+fn cause(error: abi::Error) -> Error {
+    context::with(|context| context.ferry_error.take()).unwrap_or(error.into())
 }
 
 /// Appends `value` to `buffer`.
@@ -58,4 +62,39 @@ pub fn encode<T: Serialize + ?Sized>(ferry: Ferry, value: &T, buffer: &mut Buffe
 #[inline(always)]
 pub fn decode<'a, T: Deserialize<'a>>(ferry: Ferry, bytes: &'a [u8]) -> Result<T> {
     ferrying(ferry, || wire::decode(bytes))
+}
+
+/// Appends `result`, as [`encode`] would. The code for errors exists once, and not for each `T`.
+#[inline(always)]
+pub fn encode_result<T: Serialize>(
+    ferry: Ferry,
+    result: &Result<T>,
+    buffer: &mut Buffer,
+) -> Result<()> {
+    match result {
+        Ok(value) => encode(ferry, &(OK, value), buffer),
+        Err(error) => encode_error(error, buffer),
+    }
+}
+
+#[cold]
+pub fn encode_error(error: &Error, buffer: &mut Buffer) -> Result<()> {
+    encode(Ferry::None, &(ERR, error), buffer)
+}
+
+/// The result in `bytes`, or why there is none.
+#[inline(always)]
+pub fn decode_result<'a, T: Deserialize<'a>>(ferry: Ferry, bytes: &'a [u8]) -> Result<T> {
+    match bytes {
+        [OK, value @ ..] => decode(ferry, value),
+        _ => Err(decode_error(bytes)),
+    }
+}
+
+#[cold]
+fn decode_error(bytes: &[u8]) -> Error {
+    match wire::decode(bytes) {
+        Ok((ERR, error)) => error,
+        _ => abi::Error::Malformed.into(),
+    }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::call::prepare;
-use super::{Buffer, Ferry, decode, persist};
+use super::{Buffer, Ferry, decode_result, persist};
 use crate::abi::Time;
 use crate::abi::dtu::{Arrival, CallSlot, Mailbox, Source, Sources};
 use crate::cap::{Capability, Session};
@@ -45,7 +45,7 @@ pub fn start<A: Serialize, T>(session: &Session, opcode: u32, arguments: &A) -> 
     let (_, deadline) = prepare(session, opcode, arguments, &mut message)?;
     let mut port = Port::open(Mailbox::Main);
     let slot = context::with(|context| context.calls.find(&mut port))?;
-    let len = port.stage(&message)?;
+    let len = port.stage_buffer(&message);
     persist(&session.cap, deadline, |endpoint| {
         port.call(endpoint, len, slot, Sources::NONE, deadline)
     })?;
@@ -79,7 +79,7 @@ impl<T: DeserializeOwned> Pending<T> {
         let deadline = self.session.deadline();
         wait::any(&[&self], Some(Instant(deadline)))?;
         let reply = self.reply.get().and_then(Option::as_deref).ok_or(Error::REVOKED)?;
-        decode(Ferry::Client { session: self.session.cap.selector(), deadline }, reply)?
+        decode_result(Ferry::Client { session: self.session.cap.selector(), deadline }, reply)
     }
 }
 

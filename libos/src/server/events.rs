@@ -1,6 +1,6 @@
 //! The server's loop. Each reply leaves with the same DTU command that waits for the next request.
 
-use super::reply::{Outgoing, Route, Way};
+use super::reply::{Outgoing, Route, SetAside, Way};
 use super::{request, sessions, with};
 use crate::abi::dtu::{Arrival, Header, Mailbox, Source, Sources};
 use crate::abi::syscall::{self, Answer, Direction, ExitStatus, Notice, Syscall};
@@ -141,42 +141,32 @@ pub(super) fn wait_with(
         Ok(sources) => Sources(sources.0 | shortcut.sources().0) | NOTICES,
         Err(position) => return Ok(Event::Ready(position)),
     };
+    let _in_hand = SetAside::new();
     let (mut request, mut reply) = (Buffer::new(), Buffer::new());
-    let (mut outgoing, mut first) = (Outgoing::None, true);
+    let mut arrived = send_and_wait(Outgoing::None, &reply, others, watch.deadline());
     loop {
-        let gate = with(|server| server.gate.get().map(|gate| gate.endpoint()));
-        let deadline = watch.deadline();
-        if !first && watch.has_passed(deadline) {
-            let _ = outgoing.send(&reply);
-            return Ok(timeout());
-        }
-        first = false;
-
         let mut port = Port::open(Mailbox::Main);
-        let sources = gate.map_or(others, |gate| others | gate);
-        let arrived = send_and_wait(&mut port, outgoing, &reply, sources, deadline);
-        match arrived.and_then(|()| shortcut.take(&mut port, sources, &mut watch)) {
+        match arrived.and_then(|()| shortcut.take(&mut port, and_requests(others), &mut watch)) {
             Err(abi::Error::TimedOut) => return Ok(timeout()),
             result => result?,
         }
         let Header { source, label, ticket, arrival, .. } = port.header();
-        outgoing = if Some(source) == gate {
-            request.clear();
-            request.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)?;
+        arrived = if and_requests(Sources::NONE).contains(source) {
+            port.copy_inbox(&mut request);
             drop(port);
             let route = Route { way: Way::Call(ticket), session: Some(label) };
-            if arrival == Arrival::Call {
-                request::handle(route, Rights::empty(), &request, &mut reply)
-            } else {
-                Outgoing::None
-            }
+            let outgoing = match arrival {
+                Arrival::Call => request::handle(route, Rights::empty(), &request, &mut reply),
+                _ => Outgoing::None,
+            };
+            go_on(outgoing, &reply, others, &mut watch)
         } else if source == NOTICES {
             with(|server| server.listening.set(false));
             let syscall::Reply::Notice(notice) = port.decode::<abi::Result<_>>()?? else {
                 return Err(Error::InvalidData);
             };
             drop(port);
-            match notice {
+            let outgoing = match notice {
                 Notice::Exchange { exchange, origin, direction: Direction::Obtain, ref note } => {
                     request::obtain(exchange, origin, note, &mut reply)
                 }
@@ -188,11 +178,18 @@ pub(super) fn wait_with(
                     Outgoing::None
                 }
                 Notice::Exited(vpe, status) => return Ok(Event::Exited(vpe, status)),
-            }
+            };
+            go_on(outgoing, &reply, others, &mut watch)
         } else {
             return wait::hand_over(things, &port).map(Event::Ready).ok_or(Error::InvalidData);
         };
     }
+}
+
+/// The server may get its gate at any time, as a method makes its first session.
+#[inline(always)]
+fn and_requests(others: Sources) -> Sources {
+    Sources(others.0 | with(|server| server.requests.get()).0)
 }
 
 fn timeout() -> Event {
@@ -201,45 +198,52 @@ fn timeout() -> Event {
     Event::Timeout
 }
 
+/// Sends what a request has led to, and waits for the next unless time is up.
+#[inline(always)]
+fn go_on(
+    outgoing: Outgoing,
+    reply: &Buffer,
+    others: Sources,
+    watch: &mut Watch,
+) -> abi::Result<()> {
+    let deadline = watch.deadline();
+    if watch.has_passed(deadline) {
+        let _ = outgoing.send(reply);
+        return Err(abi::Error::TimedOut);
+    }
+    send_and_wait(outgoing, reply, others, deadline)
+}
+
 #[inline(always)]
 fn send_and_wait(
-    port: &mut Port,
     outgoing: Outgoing,
-    reply: &[u8],
-    sources: Sources,
+    reply: &Buffer,
+    others: Sources,
     deadline: Time,
 ) -> abi::Result<()> {
-    let listening = with(|server| server.listening.get());
+    let (sources, listening) = (and_requests(others), with(|server| server.listening.get()));
+    let open = || Port::open(Mailbox::Main);
     let sent = match outgoing {
         Outgoing::Reply(ticket) if listening => {
-            let len = port.stage(reply)?;
+            let mut port = open();
+            let len = port.stage_buffer(reply);
             port.reply_wait(ticket, len, sources, deadline)
         }
-        Outgoing::Answer(answer) if !listening => listen(port, Some(answer), sources, deadline),
-        Outgoing::None if listening => port.wait(sources, deadline),
-        Outgoing::None => listen(port, None, sources, deadline),
-        // A method has run this loop itself, which changed whether the kernel is listened to.
-        Outgoing::Reply(ticket) => {
-            let _ = port.stage(reply).and_then(|len| port.reply(ticket, len));
-            listen(port, None, sources, deadline)
-        }
-        Outgoing::Answer(answer) => {
-            let _ = sys::syscall(&Syscall::Answer(answer));
-            port.wait(sources, deadline)
+        Outgoing::Answer(answer) if !listening => listen(Some(answer), sources, deadline),
+        // There is nothing to send, or a method has run this loop itself and changed `listening`.
+        outgoing => {
+            let _ = outgoing.send(reply);
+            if listening { open().wait(sources, deadline) } else { listen(None, sources, deadline) }
         }
     };
     match sent {
-        Err(abi::Error::Interrupted) => wait::until_arrival(port, sources, deadline),
+        Err(abi::Error::Interrupted) => wait::until_arrival(&mut open(), sources, deadline),
         result => result,
     }
 }
 
-fn listen(
-    port: &mut Port,
-    answer: Option<Answer>,
-    sources: Sources,
-    deadline: Time,
-) -> abi::Result<()> {
+fn listen(answer: Option<Answer>, sources: Sources, deadline: Time) -> abi::Result<()> {
+    let mut port = Port::open(Mailbox::Main);
     let len = port.encode(&Syscall::Listen { answer })?;
     with(|server| server.listening.set(true));
     let mut result = port.call(Selector::SYSCALL, len, LISTEN_SLOT, sources, deadline);

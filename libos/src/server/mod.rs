@@ -50,6 +50,7 @@ pub use request::Request;
 pub use sessions::serve;
 pub(crate) use sessions::{close, collect, offer};
 
+use crate::abi::dtu::Sources;
 use crate::abi::object::{Kind, Object};
 use crate::abi::syscall::Syscall;
 use crate::abi::{Badge, NameId, Selector, Time};
@@ -91,6 +92,8 @@ struct Listener {
 /// A program's one server.
 pub(crate) struct Server {
     gate: OnceCell<ReceiveGate>,
+    /// The gate's source, once there is a gate.
+    requests: Cell<Sources>,
     listeners: RefCell<Vec<Rc<Listener>>>,
     /// The instance that new sessions become children of: the one last connected to.
     instance: Cell<Option<Selector>>,
@@ -108,6 +111,7 @@ impl Server {
     pub(crate) const fn new() -> Self {
         Self {
             gate: OnceCell::new(),
+            requests: Cell::new(Sources::NONE),
             listeners: RefCell::new(Vec::new()),
             instance: Cell::new(None),
             sessions: RefCell::new(sessions::Table::new()),
@@ -124,6 +128,7 @@ impl Server {
             return Ok(gate.cap.selector());
         }
         let gate = ReceiveGate::new(SLOTS, MAX_MESSAGE_BYTES as u16)?;
+        self.requests.set(Sources::of(gate.endpoint()));
         Ok(self.gate.get_or_init(|| gate).cap.selector())
     }
 }

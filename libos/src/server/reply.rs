@@ -37,12 +37,12 @@ pub(super) enum Outgoing {
 }
 
 impl Outgoing {
-    pub fn send(self, reply: &[u8]) -> Result<()> {
+    pub fn send(self, reply: &Buffer) -> Result<()> {
         match self {
             Self::None => {}
             Self::Reply(ticket) => {
                 let mut port = Port::open(Mailbox::Main);
-                let len = port.stage(reply)?;
+                let len = port.stage_buffer(reply);
                 port.reply(ticket, len)?;
             }
             Self::Answer(answer) => drop(sys::syscall(&Syscall::Answer(answer))?),
@@ -64,7 +64,28 @@ pub(super) fn attach(cap: &Cap) -> bool {
         })
 }
 
-/// Has `write` fill `reply` for `route`. If it fails, the reply is its error.
+/// Keeps the request in hand safe while a method, or a destructor, deals with others.
+pub(super) struct SetAside(Option<Route>, Option<Cap>);
+
+impl SetAside {
+    #[inline(always)]
+    pub fn new() -> Self {
+        with(|server| Self(server.current.take(), server.attached.take()))
+    }
+}
+
+impl Drop for SetAside {
+    #[inline(always)]
+    fn drop(&mut self) {
+        with(|server| {
+            server.current.set(self.0);
+            server.attached.set(self.1.take());
+        });
+    }
+}
+
+/// Has `write` fill `reply` for `route`. If it fails, the reply is its error. Any earlier request
+/// has been [`SetAside`].
 #[inline(always)]
 pub(super) fn compose(
     route: Route,
@@ -72,14 +93,14 @@ pub(super) fn compose(
     write: impl FnOnce(&mut Buffer) -> Result<()>,
 ) -> Outgoing {
     reply.clear();
-    let outer = with(|server| server.current.replace(Some(route)));
+    with(|server| server.current.set(Some(route)));
     if let Err(error) = write(reply) {
         refuse(error, reply);
     }
-    match with(|server| server.current.replace(outer)).map(|route| route.way) {
-        None => Outgoing::None,
-        Some(Way::Call(ticket)) => Outgoing::Reply(ticket),
-        Some(Way::Exchange(exchange)) => Outgoing::Answer(answer(exchange, route.session, reply)),
+    match route.way {
+        _ if with(|server| server.current.take()).is_none() => Outgoing::None,
+        Way::Call(ticket) => Outgoing::Reply(ticket),
+        Way::Exchange(exchange) => Outgoing::Answer(answer(exchange, route.session, reply)),
     }
 }
 
@@ -88,7 +109,7 @@ fn refuse(error: Error, reply: &mut Buffer) {
     drop(with(|server| server.attached.take()));
     reply.clear();
     // An error too long to send leaves a reply that the client finds malformed.
-    let _ = rpc::encode(Ferry::None, &Err::<(), _>(error), reply);
+    let _ = rpc::encode_error(&error, reply);
 }
 
 fn answer(exchange: Key, session: Option<Label>, reply: &mut Buffer) -> Answer {
@@ -173,13 +194,11 @@ impl<T: Serialize> Reply<T> {
 
     fn finish(&mut self, result: &Result<T>) -> Result<()> {
         let Some(route) = self.route.take() else { return Ok(()) };
-        // A destructor may answer while another reply is half made.
-        let outer = with(|server| server.attached.take());
+        let _in_hand = SetAside::new();
         let (mut reply, session) = (Buffer::new(), route.session.unwrap_or(Label(0)));
         let outgoing = compose(route, &mut reply, |reply| {
-            rpc::encode(Ferry::Server { session }, result, reply)
+            rpc::encode_result(Ferry::Server { session }, result, reply)
         });
-        with(|server| server.attached.set(outer));
         outgoing.send(&reply)
     }
 }

@@ -39,25 +39,30 @@ impl<'a> Request<'a> {
         if with(|server| server.current.get().is_none()) {
             return Ok(());
         }
-        rpc::encode(Ferry::Server { session: self.session }, result, self.reply)
+        rpc::encode_result(Ferry::Server { session: self.session }, result, self.reply)
     }
 }
 
 /// Handles a request that came by `route`, with `rights` if that was an exchange.
-#[inline]
+#[inline(always)]
 pub(super) fn handle(route: Route, rights: Rights, bytes: &[u8], reply: &mut Buffer) -> Outgoing {
-    compose(route, reply, |reply| {
-        let (opcode, arguments) = bytes.split_first_chunk().ok_or(abi::Error::Malformed)?;
-        let session = route.session.ok_or(Error::REVOKED)?;
-        let mut request =
-            Request { opcode: u32::from_le_bytes(*opcode), arguments, session, reply };
-        let object = sessions::entry(session, |entry| entry.object.clone())?;
-        if request.opcode > rpc::FETCH {
-            object.dispatch(&mut request)
-        } else {
-            built_in(&mut request, object, rights)
-        }
-    })
+    compose(
+        route,
+        reply,
+        #[inline(always)]
+        |reply| {
+            let (opcode, arguments) = bytes.split_first_chunk().ok_or(abi::Error::Malformed)?;
+            let session = route.session.ok_or(Error::REVOKED)?;
+            let mut request =
+                Request { opcode: u32::from_le_bytes(*opcode), arguments, session, reply };
+            let object = sessions::entry(session, |entry| entry.object.clone())?;
+            if request.opcode > rpc::FETCH {
+                object.dispatch(&mut request)
+            } else {
+                built_in(&mut request, object, rights)
+            }
+        },
+    )
 }
 
 #[inline(never)]
@@ -90,7 +95,7 @@ pub(super) fn obtain(exchange: Key, origin: Origin, note: &Note, reply: &mut Buf
             handle(Route { way, session: Some(label) }, rights, note.bytes(), reply)
         }
         Origin::Name { name, badge } => compose(Route { way, session: None }, reply, |reply| {
-            rpc::encode(Ferry::Server { session: Label(0) }, &connect(name, badge), reply)
+            rpc::encode_result(Ferry::Server { session: Label(0) }, &connect(name, badge), reply)
         }),
     }
 }

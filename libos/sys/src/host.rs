@@ -52,6 +52,15 @@ pub(crate) fn mailboxes() -> *mut u8 {
     MAILBOXES.with(|mailboxes| mailboxes.get().cast())
 }
 
+pub(crate) const BLOCK_BYTES: usize = 1;
+
+/// # Safety
+/// The two do not overlap, and each has room for `len` bytes.
+pub(crate) unsafe fn copy_blocks(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for it.
+    unsafe { to.copy_from_nonoverlapping(from, len) }
+}
+
 pub(crate) fn issue(command: Command) -> Result<u64> {
     let Some(payload) = command.payload() else {
         return with_host(|host| host.execute(command, &[], &mut |_, _| {}));

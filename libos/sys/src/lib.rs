@@ -22,7 +22,7 @@ use guest as platform;
 #[cfg(not(guest))]
 use host as platform;
 pub use platform::{borrow, load, read, startup, store, write};
-pub use port::Port;
+pub use port::{Buffer, Port};
 use skerry_abi::dtu::{CallSlot, Command, Mailbox, Source, Sources};
 use skerry_abi::syscall::{Reply, Syscall};
 use skerry_abi::{Error, Result, Selector, Time};

@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 use core::slice;
 
+use arrayvec::ArrayVec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use skerry_abi::control::Control;
@@ -12,7 +13,12 @@ use skerry_abi::dtu::{
 };
 use skerry_abi::{Error, Result, Selector, Time, wire};
 
-use crate::platform::{issue, mailboxes};
+use crate::platform::{BLOCK_BYTES, copy_blocks, issue, mailboxes};
+
+/// A message outside the mailbox, so that making or reading it may involve other calls.
+pub type Buffer = ArrayVec<u8, MAX_MESSAGE_BYTES>;
+
+const _: () = assert!(MAX_MESSAGE_BYTES.is_multiple_of(BLOCK_BYTES));
 
 crate::vpe_local! {
     static OPEN: [Cell<bool>; 2] = [Cell::new(false), Cell::new(false)];
@@ -39,10 +45,15 @@ impl Port {
         mailboxes().wrapping_add(offset as usize)
     }
 
+    #[inline(always)]
+    fn payload_at(&self, offset: u64) -> *mut u8 {
+        self.place(offset).wrapping_add(HEADER_BYTES)
+    }
+
     /// The payload of the last arrival, and the room for the next message.
     #[inline(always)]
     pub fn both(&mut self) -> (&[u8], &mut [u8]) {
-        let payload = self.place(self.mailbox.outbox_offset()).wrapping_add(HEADER_BYTES);
+        let payload = self.payload_at(self.mailbox.outbox_offset());
         // SAFETY: the outbox is a page that lasts as long as the VPE, and only this port reaches it.
         (self.inbox(), unsafe { slice::from_raw_parts_mut(payload, MAX_MESSAGE_BYTES) })
     }
@@ -63,7 +74,7 @@ impl Port {
     /// The payload of the last arrival.
     #[inline(always)]
     pub fn inbox(&self) -> &[u8] {
-        let payload = self.place(self.mailbox.inbox_offset()).wrapping_add(HEADER_BYTES);
+        let payload = self.payload_at(self.mailbox.inbox_offset());
         // SAFETY: the DTU delivers no more than fits the page, and only during a command of this port.
         unsafe { slice::from_raw_parts(payload, self.header().len.into()) }
     }
@@ -73,6 +84,25 @@ impl Port {
     pub fn stage(&mut self, bytes: &[u8]) -> Result<usize> {
         self.outbox().get_mut(..bytes.len()).ok_or(Error::MessageTooLong)?.copy_from_slice(bytes);
         Ok(bytes.len())
+    }
+
+    /// The same for a whole message, which always fits.
+    #[inline(always)]
+    pub fn stage_buffer(&mut self, message: &Buffer) -> usize {
+        // SAFETY: both have room for a whole number of blocks that holds the message.
+        unsafe { copy_blocks(message.as_ptr(), self.outbox().as_mut_ptr(), message.len()) };
+        message.len()
+    }
+
+    /// Replaces `message` with the payload of the last arrival.
+    #[inline(always)]
+    pub fn copy_inbox(&self, message: &mut Buffer) {
+        let len = self.inbox().len();
+        // SAFETY: as above, and the copy initialises that many bytes.
+        unsafe {
+            copy_blocks(self.payload_at(self.mailbox.inbox_offset()), message.as_mut_ptr(), len);
+            message.set_len(len);
+        }
     }
 
     /// Encodes `value` in the outbox, and returns its length.
@@ -95,6 +125,18 @@ impl Port {
     #[inline(always)]
     pub fn send(&mut self, endpoint: Selector, len: usize, deadline: Time) -> Result<()> {
         issue(Command::Send { endpoint, payload: self.payload(len), deadline }).map(drop)
+    }
+
+    /// See [`Command::SendWait`].
+    #[inline(always)]
+    pub fn send_wait(
+        &mut self,
+        endpoint: Selector,
+        len: usize,
+        then: Sources,
+        deadline: Time,
+    ) -> Result<()> {
+        issue(Command::SendWait { endpoint, payload: self.payload(len), then, deadline }).map(drop)
     }
 
     /// See [`Command::Call`].

@@ -12,6 +12,7 @@
 extern crate alloc;
 
 mod configure;
+pub mod direct;
 mod endpoint;
 #[cfg(feature = "model")]
 pub mod model;
@@ -24,8 +25,8 @@ mod wait;
 pub use configure::{configure, grow, invalidate, prepare, reset, start, stop, wire_kernel};
 pub use endpoint::{Endpoint, Table, Target, target};
 pub use receive::{acknowledge, fetch};
-pub use reply::{caller, reply};
-pub use send::{call, report_fault, send};
+pub use reply::{caller, reply, reply_wait};
+pub use send::{call, report_fault, send, send_wait};
 use skerry_abi::dtu::Header;
 use skerry_abi::{PeId, PhysAddr, Result};
 pub use unit::Dtu;

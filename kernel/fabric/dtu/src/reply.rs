@@ -3,13 +3,15 @@
 //! A reply right names the caller's record of the call, so a server can keep any number of them
 //! and the DTU stores nothing on its side.
 
-use skerry_abi::dtu::{Arrival, CallSlot, Header, MAX_MESSAGE_BYTES, Payload, Source, Ticket};
+use skerry_abi::dtu::{
+    Arrival, CallSlot, Header, MAX_MESSAGE_BYTES, Payload, Source, Sources, Ticket,
+};
 use skerry_abi::{Error, Label, PeId, PhysAddr, Result};
 
-use crate::Machine;
 use crate::send::refund;
 use crate::unit::Call;
-use crate::wait::{hand_over, signal};
+use crate::wait::{hand_over, signal, wait};
+use crate::{Machine, Patience, Progress};
 
 /// The PE that made the call that `ticket` stands for.
 #[inline(always)]
@@ -29,16 +31,27 @@ pub fn reply<M: Machine>(
         return Err(Error::MessageTooLong);
     }
     let (caller, slot) = (ticket.caller(), ticket.slot());
-    let endpoint = match machine.dtu(caller).calls[slot.index()] {
-        Call::Open { serial, endpoint, server } if serial == ticket.serial() && server == pe => {
-            endpoint
-        }
-        _ => return Err(Error::NoCaller),
-    };
+    let endpoint = machine.dtu(caller).endpoint_of(ticket, pe).ok_or(Error::NoCaller)?;
     let outbox = machine.dtu(pe).outbox(payload.mailbox);
     finish(machine, caller, slot, ending(slot, pe, Arrival::Reply, payload.len), outbox);
     refund(machine, caller, endpoint);
     Ok(())
+}
+
+/// Replies, whether or not the caller is still there, and then waits for `then`.
+#[inline(always)]
+pub fn reply_wait<M: Machine>(
+    machine: &mut M,
+    pe: PeId,
+    ticket: Ticket,
+    payload: Payload,
+    then: Sources,
+    patience: Patience,
+) -> Result<Progress> {
+    match reply(machine, pe, ticket, payload) {
+        Ok(()) | Err(Error::NoCaller) => wait(machine, pe, payload.mailbox, then, patience),
+        Err(error) => Err(error),
+    }
 }
 
 /// Ends an open call without a reply.
@@ -48,7 +61,7 @@ pub(crate) fn fail<M: Machine>(machine: &mut M, caller: PeId, slot: CallSlot) {
 }
 
 #[inline(always)]
-fn ending(slot: CallSlot, sender: PeId, arrival: Arrival, len: u16) -> Header {
+pub(crate) fn ending(slot: CallSlot, sender: PeId, arrival: Arrival, len: u16) -> Header {
     Header { label: Label(0), ticket: Ticket(0), len, sender, source: Source::call(slot), arrival }
 }
 

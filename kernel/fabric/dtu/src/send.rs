@@ -34,6 +34,20 @@ pub fn send<M: Machine>(
     }
 }
 
+/// Sends a one-way message if it can go at once, and then waits for `then`.
+#[inline(always)]
+pub fn send_wait<M: Machine>(
+    machine: &mut M,
+    pe: PeId,
+    endpoint: Selector,
+    payload: Payload,
+    then: Sources,
+    patience: Patience,
+) -> Result<Progress> {
+    send(machine, pe, endpoint, payload, Patience::Fail)
+        .and_then(|_| wait(machine, pe, payload.mailbox, then, patience))
+}
+
 /// Sends a message whose reply will end the call in `slot`, then waits for `then`, if anything.
 #[inline(always)]
 pub fn call<M: Machine>(
@@ -94,9 +108,7 @@ fn attempt<M: Machine>(machine: &mut M, pe: PeId, outgoing: Outgoing) -> Result<
             (Arrival::Message, Ticket::for_message(endpoint, channel.generation), slot.is_some())
         }
         Mode::Call { slot, .. } => {
-            dtu.serial += 1;
-            dtu.calls[slot.index()] = Call::Open { serial: dtu.serial, endpoint, server: gate.pe };
-            (Arrival::Call, Ticket::for_call(pe, slot, dtu.serial), true)
+            (Arrival::Call, dtu.open_call(pe, slot, endpoint, gate.pe), true)
         }
         Mode::Fault => (Arrival::Fault, Ticket(0), false),
     };

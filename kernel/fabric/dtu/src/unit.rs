@@ -1,7 +1,7 @@
 //! The state of one PE's DTU.
 
 use skerry_abi::control::PePages;
-use skerry_abi::dtu::{CallSlot, Mailbox, Payload, Source, Sources};
+use skerry_abi::dtu::{CallSlot, Mailbox, Payload, Source, Sources, Ticket};
 use skerry_abi::{PeId, PhysAddr, Selector};
 
 use crate::Table;
@@ -12,7 +12,7 @@ pub struct Dtu {
     /// What it waits for. Empty unless the state is `Waiting`.
     pub(crate) awaited: Sources,
     /// Where the awaited message goes.
-    pub(crate) inbox: PhysAddr,
+    pub(crate) mailbox: Mailbox,
     /// The sources that have something to take.
     pub(crate) ready: Sources,
     /// The low endpoints that cannot be waited on.
@@ -79,7 +79,7 @@ impl Dtu {
     pub const OFF: Self = Self {
         state: State::Off,
         awaited: Sources::NONE,
-        inbox: PhysAddr(0),
+        mailbox: Mailbox::Main,
         ready: Sources::NONE,
         silent: Sources((1 << Selector::WAITABLE) - 1),
         alerts: Sources::NONE,
@@ -124,5 +124,46 @@ impl Dtu {
     /// The sources that have something to take.
     pub fn ready(&self) -> Sources {
         self.ready
+    }
+
+    /// Whether a wait for `sources` would neither take something nor fail.
+    #[inline(always)]
+    pub(crate) fn would_block(&self, sources: Sources) -> bool {
+        Sources(self.ready.0 | self.silent.0).and(sources).is_empty() && !self.is_alerted()
+    }
+
+    #[inline(always)]
+    pub(crate) fn block(&mut self, mailbox: Mailbox, sources: Sources) {
+        (self.state, self.awaited, self.mailbox) = (State::Waiting, sources, mailbox);
+    }
+
+    #[inline(always)]
+    pub(crate) fn unblock(&mut self) {
+        (self.state, self.awaited) = (State::Running, Sources::NONE);
+    }
+
+    /// Records a call of its PE, `pe`, and returns the right to reply to it.
+    #[inline(always)]
+    pub(crate) fn open_call(
+        &mut self,
+        pe: PeId,
+        slot: CallSlot,
+        endpoint: Selector,
+        server: PeId,
+    ) -> Ticket {
+        self.serial += 1;
+        self.calls[slot.index()] = Call::Open { serial: self.serial, endpoint, server };
+        Ticket::for_call(pe, slot, self.serial)
+    }
+
+    /// The endpoint that the call of `ticket` went through, if it is open and `replier` got it.
+    #[inline(always)]
+    pub(crate) fn endpoint_of(&self, ticket: Ticket, replier: PeId) -> Option<Selector> {
+        match self.calls[ticket.slot().index()] {
+            Call::Open { serial, endpoint, server } => {
+                (serial == ticket.serial() && server == replier).then_some(endpoint)
+            }
+            _ => None,
+        }
     }
 }

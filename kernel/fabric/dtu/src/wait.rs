@@ -37,9 +37,7 @@ pub(crate) fn park(dtu: &mut Dtu, mailbox: Mailbox, sources: Sources) -> Result<
     if !dtu.ready.and(Sources(sources.0 | dtu.alerts.0)).is_empty() {
         return Err(Error::Interrupted);
     }
-    dtu.state = State::Waiting;
-    dtu.awaited = sources;
-    dtu.inbox = dtu.inbox(mailbox);
+    dtu.block(mailbox, sources);
     Ok(Progress::Blocked)
 }
 
@@ -72,16 +70,15 @@ fn take<M: Machine>(machine: &mut M, pe: PeId, mailbox: Mailbox, source: Source)
 /// Ends the wait of `pe` with the message that it waited for.
 #[inline(always)]
 pub(crate) fn hand_over<M: Machine>(machine: &mut M, pe: PeId, header: Header, from: PhysAddr) {
-    let inbox = machine.dtu(pe).inbox;
+    let dtu = machine.dtu(pe);
+    let inbox = dtu.inbox(dtu.mailbox);
     machine.deliver(inbox, header, from);
     unblock(machine, pe, Ok(()));
 }
 
 #[inline(always)]
 pub(crate) fn unblock<M: Machine>(machine: &mut M, pe: PeId, result: Result<()>) {
-    let dtu = machine.dtu(pe);
-    dtu.state = State::Running;
-    dtu.awaited = Sources::NONE;
+    machine.dtu(pe).unblock();
     machine.wake(pe, result);
 }
 

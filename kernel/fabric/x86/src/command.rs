@@ -40,31 +40,25 @@ fn at_once(cpu: &mut Cpu, command: impl FnOnce(&mut Noc, PeId) -> Result<()>) ->
     result.map(|()| 0)
 }
 
-/// Called by `entry.s`.
+/// Carries out any command, whatever it finds.
+#[inline(never)]
 pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
-    // The two halves of a round trip stay apart from the rest, whose stack frame they would pay for.
-    match Command::from_registers([number, a, b, c, d]) {
-        Ok(Command::Call { endpoint, payload, slot, then, deadline }) => {
+    let result = Command::from_registers([number, a, b, c, d]).and_then(|command| match command {
+        Command::Call { endpoint, payload, slot, then, deadline } => {
             on_noc(cpu, deadline, |noc, pe, patience| {
                 dtu::call(noc, pe, endpoint, payload, slot, then, patience)
             })
         }
-        Ok(Command::ReplyWait { ticket, payload, then, deadline }) => {
-            on_noc(cpu, deadline, |noc, pe, patience| match dtu::reply(noc, pe, ticket, payload) {
-                Ok(()) | Err(Error::NoCaller) => {
-                    dtu::wait(noc, pe, payload.mailbox, then, patience)
-                }
-                Err(error) => Err(error),
+        Command::ReplyWait { ticket, payload, then, deadline } => {
+            on_noc(cpu, deadline, |noc, pe, patience| {
+                dtu::reply_wait(noc, pe, ticket, payload, then, patience)
             })
         }
-        _ => other(a, b, c, d, number, cpu),
-    }
-}
-
-#[inline(never)]
-fn other(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
-    let result = Command::from_registers([number, a, b, c, d]).and_then(|command| match command {
-        Command::Call { .. } | Command::ReplyWait { .. } => unreachable!("`enter` handles these"),
+        Command::SendWait { endpoint, payload, then, deadline } => {
+            on_noc(cpu, deadline, |noc, pe, patience| {
+                dtu::send_wait(noc, pe, endpoint, payload, then, patience)
+            })
+        }
         Command::Send { endpoint, payload, deadline } => {
             on_noc(cpu, deadline, |noc, pe, patience| {
                 dtu::send(noc, pe, endpoint, payload, patience)

@@ -1,7 +1,9 @@
 //! A PE's registers while it does not run, and the ways back to ring 3.
 //!
 //! No register carries anything from the fabric or from another PE: each is either restored or
-//! cleared. AVX and the FS and GS base instructions are off, so there is no other state.
+//! cleared. AVX and the FS and GS base instructions are off, so there is no other state. QEMU's
+//! `fxrstor`, like some processors', leaves the x87 instruction and operand pointers as they were,
+//! so `fninit` clears those first.
 
 use core::arch::asm;
 use core::cell::UnsafeCell;
@@ -205,14 +207,23 @@ impl Cpu {
     #[inline(always)]
     pub fn switch_to(&mut self, pe: PeId) {
         // A PE's address space is replaced only by its kernel, which has run in between.
-        if self.context != of(pe) {
-            (self.current, self.context) = (pe, of(pe));
-            self.running().space.load();
-            // SAFETY: 64-bit code does not use these selectors, which a PE can set as it likes.
-            unsafe {
-                asm!("mov ds, {0:e}", "mov es, {0:e}", "mov fs, {0:e}", "mov gs, {0:e}", in(reg) 0, options(nostack, preserves_flags))
-            };
-        }
+        if self.context == of(pe) { self.load_fs_base() } else { self.switch_to_other(pe) }
+    }
+
+    /// The same for a PE that is not the running one.
+    #[inline(always)]
+    pub fn switch_to_other(&mut self, pe: PeId) {
+        (self.current, self.context) = (pe, of(pe));
+        self.running().space.load();
+        // SAFETY: 64-bit code does not use these selectors, which a PE can set as it likes.
+        unsafe {
+            asm!("mov ds, {0:e}", "mov es, {0:e}", "mov fs, {0:e}", "mov gs, {0:e}", in(reg) 0, options(nostack, preserves_flags))
+        };
+        self.load_fs_base();
+    }
+
+    #[inline(always)]
+    fn load_fs_base(&mut self) {
         let fs_base = self.running().registers.fs_base;
         if self.fs_base | fs_base != 0 {
             self.fs_base = fs_base;
@@ -242,12 +253,18 @@ impl Cpu {
             set_controls(&mut self.blank_vectors, controls);
             // SAFETY: the context holds what `syscall` saved, or a checked entry point.
             unsafe {
-                sysret!(self.context, result, "fxrstor64 [rsi]", &raw const self.blank_vectors)
+                sysret!(
+                    self.context,
+                    result,
+                    "fninit\nfxrstor64 [rsi]",
+                    &raw const self.blank_vectors
+                )
             }
         }
         // SAFETY: the context holds what an entry saved, or a frame that the upcall has checked.
         unsafe {
             asm!(
+                "fninit",
                 "fxrstor64 [rax + {vectors}]",
                 "push {data}", "push [rax + {rsp}]", "push [rax + {rflags}]", "push {code}", "push [rax + {rip}]",
                 ".set .Lfield, 8",

@@ -23,7 +23,7 @@ use x86_64::structures::tss::TaskStateSegment;
 use crate::clock::Cycles;
 use crate::context::{self, Context};
 use crate::schedule::Timer;
-use crate::{command, report, trap};
+use crate::{report, round_trip, trap};
 
 pub const STACK_BYTES: usize = 64 << 10;
 /// The selectors that the order of the GDT gives.
@@ -160,7 +160,7 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
             this: cpu,
             context: ptr::null_mut(),
             stack: cpu.cast(),
-            command: command::enter,
+            command: round_trip::enter,
             scratch: 0,
             charged: Cycles(0),
             id,

@@ -37,6 +37,8 @@ mod physical;
 #[cfg(guest)]
 mod report;
 #[cfg(guest)]
+mod round_trip;
+#[cfg(guest)]
 mod schedule;
 #[cfg(guest)]
 mod trace;

@@ -3,6 +3,7 @@
 //! It is all that vCPUs share, and one lock guards it. The lock is held for one message at a time,
 //! and never for a memory transfer or a change of page tables.
 
+use core::arch::asm;
 use core::ops::{Deref, DerefMut};
 use core::slice;
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
@@ -18,7 +19,8 @@ use crate::apic::{self, ApicId};
 use crate::cpu::CpuId;
 use crate::physical::at;
 
-#[repr(C)]
+/// Its size is a power of two, which makes finding it one instruction.
+#[repr(C, align(256))]
 pub struct Unit {
     /// What its command returns when it next runs.
     pub result: u64,
@@ -32,11 +34,14 @@ pub struct Unit {
     pub dtu: Dtu,
 }
 
+const _: () = assert!(size_of::<Unit>() == 256);
+
 /// A FIFO of PEs, chained through their units.
 #[derive(Clone, Copy)]
 struct Queue(Option<(PeId, PeId)>);
 
 /// A vCPU's PEs that are ready to run.
+#[repr(align(16))]
 struct Ready {
     /// Those woken during this time slice. They run first, so a call does not wait behind a
     /// program that only computes.
@@ -185,11 +190,48 @@ impl Noc {
         }
     }
 
+    /// Whether this vCPU would run `pe` next, if that were woken now.
+    #[inline(always)]
+    pub fn is_next(&mut self, pe: PeId) -> bool {
+        let here = self.here;
+        self.unit(pe).cpu == here && self.ready[here.index()].woken.0.is_none()
+    }
+
     /// Says whether this vCPU needs an interrupt to notice that a PE is ready.
     pub fn set_halted(&mut self, halted: bool) {
         self.ready[self.here.index()].halted = halted;
     }
 }
+
+/// Copies the `len` bytes behind a header, from their end and a header's length at a time. The last
+/// step reaches into the header, so no length needs steps of its own.
+///
+/// # Safety
+/// Both places have room for that, and `to` may be written.
+#[inline(always)]
+unsafe fn copy_payload(from: *const Header, to: *mut Header, len: u16) {
+    if len == 0 {
+        return;
+    }
+    // SAFETY: each step moves the bytes from `left` to `left + 32`, with `left` from `len` to 1.
+    unsafe {
+        asm!(
+            "2:",
+            "movups {low}, [{from} + {left}]",
+            "movups {high}, [{from} + {left} + 16]",
+            "movups [{to} + {left}], {low}",
+            "movups [{to} + {left} + 16], {high}",
+            "sub {left}, {step}",
+            "ja 2b",
+            from = in(reg) from, to = in(reg) to, left = inout(reg) usize::from(len) => _,
+            low = out(xmm_reg) _, high = out(xmm_reg) _,
+            step = const HEADER_BYTES,
+            options(nostack),
+        );
+    }
+}
+
+const _: () = assert!(HEADER_BYTES == 32, "`copy_payload` moves that much in a step");
 
 impl Machine for Noc {
     #[inline(always)]
@@ -221,19 +263,17 @@ impl Machine for Noc {
 
     #[inline(always)]
     fn deliver(&mut self, to: PhysAddr, header: Header, from: PhysAddr) {
-        let payload = |place| at::<u8>(place).wrapping_add(HEADER_BYTES);
+        let (to, from) = (at::<Header>(to), at::<Header>(from));
         // SAFETY: both places are aligned, and the DTU has checked the length against their size.
         // The owner of a mailbox among them is blocked or is the PE whose command this is.
         unsafe {
+            copy_payload(from, to, header.len);
             // Slots and reply rooms are not cleared, so a copy of the header's padding, or of more
             // than the payload, would show what their pages held before.
+            to.cast::<u128>().add(1).write(0);
             let Header { label, ticket, len, sender, source, arrival } = header;
-            let place = at::<Header>(to);
-            ((*place).label, (*place).ticket, (*place).len) = (label, ticket, len);
-            ((*place).sender, (*place).source, (*place).arrival) = (sender, source, arrival);
-            if header.len > 0 {
-                payload(to).copy_from(payload(from), header.len.into());
-            }
+            ((*to).label, (*to).ticket, (*to).len) = (label, ticket, len);
+            ((*to).sender, (*to).source, (*to).arrival) = (sender, source, arrival);
         }
     }
 

@@ -44,6 +44,12 @@ impl Timer {
         }
     }
 
+    /// Whether a command with this deadline may block, and needs no [`Timer::watch`].
+    #[inline(always)]
+    pub fn is_watching(&self, deadline: Time) -> bool {
+        deadline >= self.earliest && deadline != Time::ZERO
+    }
+
     fn start_slice(&mut self) {
         self.arm(self.earliest.min(Time(clock::now().0 + SLICE_NANOS)));
     }

@@ -40,7 +40,7 @@ pub fn is_on() -> bool {
     ON.load(Relaxed)
 }
 
-/// Takes the place of [`command::enter`], which so pays nothing for tracing.
+/// Takes the place of [`round_trip::enter`](crate::round_trip::enter), which so pays nothing for tracing.
 pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
     let registers = [number, a, b, c, d];
     if let Ok(command) = Command::from_registers(registers) {
@@ -63,7 +63,9 @@ pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut C
 fn filled_by(command: Command) -> Option<Mailbox> {
     match command {
         Command::Call { then, .. } if then.is_empty() => None,
-        Command::Call { payload, .. } | Command::ReplyWait { payload, .. } => Some(payload.mailbox),
+        Command::Call { payload, .. }
+        | Command::SendWait { payload, .. }
+        | Command::ReplyWait { payload, .. } => Some(payload.mailbox),
         Command::Wait { mailbox, .. } | Command::Fetch { mailbox, .. } => Some(mailbox),
         _ => None,
     }

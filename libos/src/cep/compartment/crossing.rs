@@ -36,9 +36,8 @@ fn open_gate(cep: &Cep) -> Result<&SendCap> {
 
 /// Moves the reply to `message`, so that other calls can be made while it is read.
 #[inline(always)]
-fn keep(port: Port, message: &mut Buffer) -> Result<()> {
-    message.clear();
-    message.try_extend_from_slice(port.inbox()).map_err(|_| Error::InvalidData)
+fn keep(port: Port, message: &mut Buffer) {
+    port.copy_inbox(message);
 }
 
 /// Invokes a method, and until it returns serves the objects that this program hosts.
@@ -61,7 +60,7 @@ pub fn invoke<A: Serialize, R: DeserializeOwned>(
 #[inline(never)]
 fn finish<R: DeserializeOwned>(cep: &Cep, port: Port) -> Result<R> {
     let (mut message, mut next) = (&mut Buffer::new(), &mut Buffer::new());
-    keep(port, message)?;
+    keep(port, message);
     loop {
         match Arrival::read(message)? {
             (Arrival::Returned, body) => return cargo::decode(cep, body)?,
@@ -80,7 +79,7 @@ fn finish<R: DeserializeOwned>(cep: &Cep, port: Port) -> Result<R> {
 pub fn serve<T, R>(mut object: T, dispatch: impl Fn(&mut T, &mut Call) -> Result<()>) -> Result<R> {
     let cep = &inside()?;
     let (mut message, mut next) = (&mut Buffer::new(), &mut Buffer::new());
-    keep(cross(cep, Departure::Ready, &())?, message)?;
+    keep(cross(cep, Departure::Ready, &())?, message);
     loop {
         let (Arrival::Entered { method, permissions }, body) = Arrival::read(message)? else {
             return Err(Error::InvalidData);
@@ -126,7 +125,7 @@ impl<'a> Call<'a> {
     /// Returns to the caller, and waits for what arrives next.
     #[inline]
     pub fn respond<T: Serialize>(&mut self, result: &Result<T>) -> Result<()> {
-        keep(cross(self.cep, Departure::Return, result)?, self.next)
+        cross(self.cep, Departure::Return, result).map(|port| keep(port, self.next))
     }
 
     #[inline(always)]

@@ -48,6 +48,34 @@ pub(crate) fn mailboxes() -> *mut u8 {
     ptr::with_exposed_provenance_mut(layout::MAILBOXES.start as usize)
 }
 
+pub(crate) const BLOCK_BYTES: usize = 32;
+
+/// Copies at least `len` bytes. Most messages fit one block, which costs less than a call of
+/// `memcpy` would.
+///
+/// # Safety
+/// The two do not overlap, and each has room for a block and for `len` rounded up to blocks.
+#[inline(always)]
+pub(crate) unsafe fn copy_blocks(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for the room. What lies beyond `len` is copied and never read.
+    unsafe {
+        asm!(
+            "2:",
+            "movups {low}, [{from} + {done}]",
+            "movups {high}, [{from} + {done} + 16]",
+            "movups [{to} + {done}], {low}",
+            "movups [{to} + {done} + 16], {high}",
+            "add {done}, {block}",
+            "cmp {done}, {len}",
+            "jb 2b",
+            from = in(reg) from, to = in(reg) to, len = in(reg) len,
+            done = inout(reg) 0_usize => _, low = out(xmm_reg) _, high = out(xmm_reg) _,
+            block = const BLOCK_BYTES,
+            options(nostack),
+        );
+    }
+}
+
 /// Fills the start of `buffer` through a memory or port endpoint, and returns how much.
 #[inline(always)]
 pub fn read(endpoint: Selector, offset: u64, buffer: &mut [u8]) -> Result<usize> {

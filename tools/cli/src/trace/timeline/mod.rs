@@ -97,7 +97,7 @@ impl Timeline {
         let time = self.lanes[pe.index()].advance(self.time);
         let plain = |name, category| Some(Slice::new(&Caption::plain(name), category, time));
         let mut slice = match command {
-            Command::Send { endpoint, .. } => {
+            Command::Send { endpoint, .. } | Command::SendWait { endpoint, .. } => {
                 let sent = self.send(pe, "send", self.caption(pe, None, payload), time);
                 self.lanes[pe.index()].messages.entry(endpoint).or_default().push_back(sent);
                 None
@@ -202,7 +202,10 @@ impl Timeline {
         let lane = &mut self.lanes[pe.index()];
         let Some((command, slice)) = lane.command.take() else { return };
         let (track, time) = (lane.track, lane.advance(self.time));
-        if let (Command::Send { endpoint, .. }, Err(_)) = (command, result) {
+        if let (Command::Send { endpoint, .. }, Err(_))
+        | (Command::SendWait { endpoint, .. }, Err(skerry_abi::Error::NotSent)) =
+            (command, result)
+        {
             lane.messages.get_mut(&endpoint).and_then(|queue| queue.pop_back());
         }
         let sent = arrived.and_then(|arrived| self.take_sent(pe, arrived));
@@ -274,6 +277,7 @@ impl Timeline {
 /// Whether a command waits for something new to do, and not for what the work in hand needs.
 fn awaits_work(lane: &Lane, command: Command) -> bool {
     let (Command::Call { then: sources, .. }
+    | Command::SendWait { then: sources, .. }
     | Command::ReplyWait { then: sources, .. }
     | Command::Wait { sources, .. }) = command
     else {

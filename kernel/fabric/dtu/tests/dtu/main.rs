@@ -1,5 +1,7 @@
 //! The DTU's rules, one test each. PE 0 receives; the others send to it.
 
+mod direct;
+
 use skerry_abi::control::{Binding, PePages, Slots};
 use skerry_abi::dtu::{Arrival, CallSlot, Header, Mailbox::Main, Source, Sources};
 use skerry_abi::object::{Channel, Gate};
