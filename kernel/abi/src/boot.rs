@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::cost::Costs;
 use crate::{GroupId, PeId, PhysAddr, Rights, Selector, Span, VirtAddr};
 
 /// The most vCPUs.
@@ -77,6 +78,16 @@ pub struct BootHeader {
     pub trace: Option<PhysAddr>,
     /// Whether a [`debug`](crate::debug) stub attends.
     pub debug: bool,
+    pub virtual_time: Option<VirtualTime>,
+}
+
+/// The machine to simulate, on one vCPU under QEMU's `-icount`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VirtualTime {
+    pub costs: Costs,
+    pub seed: Option<u64>,
+    /// Whether a device may interrupt by itself. If none can, a system in which all wait is stuck.
+    pub has_devices: bool,
 }
 
 /// The physical addresses, above all DRAM, at which the files of the state folder are mapped.

@@ -5,7 +5,7 @@
 //! | program and DTU | [`dtu`], [`upcall`], [`layout`] |
 //! | kernel and DTU | [`control`] |
 //! | program and kernel | [`syscall`], [`object`], [`inspect`] |
-//! | launcher and guest | [`boot`], `system`, [`log`], [`console`], [`trace`], [`debug`] |
+//! | launcher and guest | [`boot`], [`cost`], `system`, [`log`], [`console`], [`trace`], [`debug`] |
 //!
 //! Structured values travel in the encoding of [`wire`].
 
@@ -17,6 +17,7 @@ extern crate alloc;
 pub mod boot;
 pub mod console;
 pub mod control;
+pub mod cost;
 pub mod debug;
 pub mod dtu;
 mod error;

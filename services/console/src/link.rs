@@ -38,11 +38,12 @@ impl Inbound {
 pub struct Outbound<Waiter> {
     queue: VecDeque<(Vec<u8>, Option<Waiter>)>,
     unconfirmed_frames: usize,
+    window_frames: usize,
 }
 
 impl<Waiter> Default for Outbound<Waiter> {
     fn default() -> Self {
-        Self { queue: VecDeque::new(), unconfirmed_frames: 0 }
+        Self { queue: VecDeque::new(), unconfirmed_frames: 0, window_frames: WINDOW_FRAMES }
     }
 }
 
@@ -62,9 +63,14 @@ impl<Waiter> Outbound<Waiter> {
 
     /// The next frame to send, if the window has room for it.
     pub fn pop(&mut self) -> Option<(Vec<u8>, Option<Waiter>)> {
-        let next = self.queue.pop_front_if(|_| self.unconfirmed_frames < WINDOW_FRAMES)?;
+        let next = self.queue.pop_front_if(|_| self.unconfirmed_frames < self.window_frames)?;
         self.unconfirmed_frames += 1;
         Some(next)
+    }
+
+    /// No frame waits for a confirmation from here on.
+    pub fn open_window(&mut self) {
+        self.window_frames = usize::MAX;
     }
 
     /// The launcher sent [`ToGuest::Taken`].

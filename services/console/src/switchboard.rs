@@ -51,6 +51,13 @@ impl Switchboard {
         }
     }
 
+    /// Does without the launcher's frames: see [`skerry::abi::console::ONE_WAY`].
+    pub fn make_one_way(&mut self) {
+        self.greeted = true;
+        self.input.end();
+        self.outbound.open_window();
+    }
+
     pub fn is_greeted(&self) -> bool {
         self.greeted
     }

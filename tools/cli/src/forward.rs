@@ -61,6 +61,13 @@ impl FromStr for Forward {
 }
 
 impl ForwardOptions {
+    /// Listens on no port, for a machine that is cut off from the host.
+    pub fn bind_none(&self) -> Result<Vec<Port>> {
+        let is_wanted = matches!(self.kv_port, Some(KvPort::At(_)));
+        ensure!(!is_wanted, "--kv-port cannot be used with --virtual-time, which has no network");
+        Ok(Vec::new())
+    }
+
     /// Listens on the host's ports, and announces those that the user has not chosen.
     pub fn bind(&self, plan: &Plan) -> Result<Vec<Port>> {
         let mut ports = Vec::new();

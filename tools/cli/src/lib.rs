@@ -2,7 +2,7 @@
 //!
 //! | Step | Module |
 //! |---|---|
-//! | read the command line | `options`, `shape` |
+//! | read the command line | `options`, `shape`, `virtual_time` |
 //! | read `system.toml` | `description` |
 //! | listen on the host's ports | `forward` |
 //! | build what changed | [`Workspace`] |
@@ -29,6 +29,7 @@ mod state;
 mod suggest;
 mod test;
 mod trace;
+mod virtual_time;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -37,6 +38,7 @@ pub use machine::{MACHINE_ARGUMENTS, QEMU, ensure_qemu, monitor_arguments};
 pub use options::RunOptions;
 pub use progress::bar as progress_bar;
 pub use skerry_workspace::{Guests, Origin, SDK_FOLDER, Workspace};
+pub use virtual_time::CostSetting;
 
 /// The exit status when nothing was booted because a request cannot be met. A bad option gets the
 /// same from the argument parser.

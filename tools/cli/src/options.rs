@@ -8,6 +8,7 @@ use crate::forward::ForwardOptions;
 use crate::gdb::SocketOption;
 use crate::shape::ShapeRequest;
 use crate::state::StateOption;
+use crate::virtual_time::VirtualTimeOptions;
 
 #[derive(clap::Args, Debug)]
 pub struct RunOptions {
@@ -91,6 +92,9 @@ pub struct RunOptions {
     /// An inherited socket on which QEMU speaks QMP, for benchmarks to read its instruction count
     #[arg(long, hide = true, requires = "icount")]
     pub(crate) monitor_fd: Option<std::os::fd::RawFd>,
+
+    #[command(flatten, next_help_heading = "Virtual time")]
+    pub(crate) virtual_time: VirtualTimeOptions,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]

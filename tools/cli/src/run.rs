@@ -17,6 +17,11 @@ use crate::suggest::suggest;
 use crate::trace::{Recording, Trace};
 
 pub fn run(options: &RunOptions) -> Result<ExitCode> {
+    let has_work = options.line.is_some() || options.test.is_some() || options.system.is_some();
+    ensure!(
+        has_work || !options.virtual_time.is_on(),
+        "--virtual-time has no input, so say what to run: with -c, --test or --system"
+    );
     let mut workspace = Workspace::find()?;
     if options.quick {
         workspace.set_profile(Profile::Quick);
@@ -47,7 +52,13 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
         plan.put_linux_on_paths();
     }
     machine::ensure_qemu(options.yes)?;
-    let ports = options.ports.bind(&plan)?;
+    let virtual_time = options.virtual_time.for_fabric(!plan.qemu_devices().is_empty());
+    let ports = if virtual_time.is_some() {
+        plan.make_console_one_way();
+        options.ports.bind_none()?
+    } else {
+        options.ports.bind(&plan)?
+    };
     let network = plan.has_network().then_some(ports);
 
     let socket = options.gdb.is_some().then(|| Socket::bind(&options.gdb_socket.path()?));
@@ -76,8 +87,12 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
     let nvm = state.as_ref().map(|it| it.devices);
     let trace = trace.map(|trace| trace.record(shape, nvm, files())).transpose()?;
-    let fittings =
-        Fittings { nvm, trace: trace.as_ref().map(|it| it.address), debug: debug.is_some() };
+    let fittings = Fittings {
+        nvm,
+        trace: trace.as_ref().map(|it| it.address),
+        debug: debug.is_some(),
+        virtual_time,
+    };
     let image = image::build(plan, &guests, &additions, linux.as_ref(), fittings)?;
     let stub = socket.zip(targets).map(|(it, targets)| it.serve(fabric, targets)).transpose()?;
 

@@ -44,7 +44,8 @@ pub struct State {
 
 impl State {
     pub fn prepare(options: &RunOptions, plan: &mut Plan) -> Result<Self> {
-        let temporary = options.ephemeral.then(|| TempDir::with_prefix("skerry-state-"));
+        let is_ephemeral = options.ephemeral || options.virtual_time.is_on();
+        let temporary = is_ephemeral.then(|| TempDir::with_prefix("skerry-state-"));
         let temporary = temporary.transpose().context("cannot create a temporary state folder")?;
         let folder = match &temporary {
             Some(temporary) => Folder::create(temporary.path())?.disposable(),

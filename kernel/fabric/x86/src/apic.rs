@@ -66,6 +66,11 @@ pub fn set_timer(ticks: u32) {
     Register::InitialCount.write(ticks);
 }
 
+/// Where [`set_timer`] writes.
+pub fn timer_register() -> *mut u32 {
+    at(BASE + Register::InitialCount as u64)
+}
+
 pub fn timer_ticks_left() -> u32 {
     Register::CurrentCount.read()
 }

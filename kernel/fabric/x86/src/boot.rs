@@ -9,7 +9,7 @@ use skerry_abi::{PAGE_SIZE, PhysAddr, Span, wire};
 
 use crate::cpu::{self, Cpu, CpuId};
 use crate::physical::{Unused, at};
-use crate::{apic, clock, debug, kernels, noc, nvm, paging, schedule, trace};
+use crate::{apic, clock, debug, kernels, noc, nvm, paging, schedule, trace, virtual_time};
 
 /// Where the fabric's own pages end. The linker script checks that.
 const FABRIC_END: u64 = 8 << 20;
@@ -62,7 +62,7 @@ extern "C" fn start(index: u8, start_info: u32) -> ! {
     if index == 0 {
         start_machine(cpu, PhysAddr(start_info.into()));
     }
-    if trace::is_on() {
+    if trace::is_on() && !virtual_time::is_on() {
         cpu.command = trace::enter;
     }
     let noc = noc::lock(cpu.id);
@@ -117,11 +117,17 @@ fn start_machine(cpu: &mut Cpu, start_info: PhysAddr) {
 
     // The calibration is also the pause that processors need between the two signals.
     apic::init_others();
-    clock::calibrate();
+    match header.virtual_time {
+        Some(_) => clock::count_instructions(),
+        None => clock::calibrate(),
+    }
     if let Some(devices) = header.nvm {
         nvm::boot(devices);
     }
     kernels::load(cpu, &header, PhysAddr(image.start), unused);
+    if let Some(machine) = header.virtual_time {
+        virtual_time::boot(cpu, machine);
+    }
     if header.cpus > 1 {
         let (code, end) = (&raw const trampoline, &raw const trampoline_end);
         // SAFETY: the page is below the DRAM that kernels get, and the start info has been read.

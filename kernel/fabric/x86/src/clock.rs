@@ -5,8 +5,8 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use skerry_abi::{PhysAddr, Time};
 
-use crate::apic;
 use crate::physical::at;
+use crate::{apic, virtual_time};
 
 const HPET: PhysAddr = PhysAddr(0xfed0_0000);
 const CALIBRATION_NANOS: u64 = 4_000_000;
@@ -41,6 +41,9 @@ fn scale(value: u64, factor: &AtomicU64) -> u128 {
 }
 
 pub fn now() -> Time {
+    if virtual_time::is_on() {
+        return virtual_time::now();
+    }
     Time(scale(cycles().saturating_sub(BOOT_CYCLES.load(Relaxed)), &NANOS_PER_CYCLE) as u64)
 }
 
@@ -73,6 +76,11 @@ impl Sample {
         };
         (0..8).map(attempt).min_by_key(|&(spread, _)| spread).expect("there were attempts").1
     }
+}
+
+/// Takes the place of [`calibrate`] where a cycle is an instruction, and that is a nanosecond.
+pub fn count_instructions() {
+    NANOS_PER_CYCLE.store(1 << 32, Relaxed);
 }
 
 /// Starts the clock. It takes a few milliseconds.

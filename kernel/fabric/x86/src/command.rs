@@ -98,7 +98,8 @@ pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut C
         }
         Command::Panic { payload } => {
             let message = outbox(cpu, payload).unwrap_or_default();
-            trap::crash(cpu, Fault::Panic, None, message)
+            report::crash(cpu.running(), Fault::Panic, None, message);
+            trap::stop(cpu, Fault::Panic)
         }
 
         Command::SetUpcall { entry, stack } => upcall::register(cpu, entry, stack),

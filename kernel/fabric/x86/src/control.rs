@@ -85,7 +85,7 @@ pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
 
 fn usage(cpu: &mut Cpu, pe: PeId) -> Result<Usage> {
     if pe == cpu.current {
-        cpu.charge();
+        crate::schedule::charge(cpu);
         return Ok(Usage { activity: Activity::Running, busy_nanos: cpu.running().busy.nanos() });
     }
     let activity = on_pe(cpu, pe, |noc| Ok(dtu::activity(noc, pe)))?;

@@ -1,7 +1,7 @@
 //! One vCPU: its stacks, its descriptor tables, and the ways in that `entry.s` provides.
 
-use core::arch::global_asm;
 use core::arch::x86_64::__cpuid_count;
+use core::arch::{asm, global_asm};
 use core::cell::UnsafeCell;
 use core::mem::{MaybeUninit, offset_of};
 use core::ptr;
@@ -140,10 +140,39 @@ unsafe extern "C" {
 }
 
 /// An interrupt gate on the interrupt stack. Ring 3 may raise only the breakpoint by itself.
-fn gate(vector: usize) -> u128 {
-    let handler = (interrupt_stubs as *const ()).addr() as u128 + 16 * vector as u128;
+fn gate(stubs: extern "C" fn(), vector: usize) -> u128 {
+    let handler = (stubs as *const ()).addr() as u128 + 16 * vector as u128;
     let attributes = if vector == 3 { 0xee01 } else { 0x8e01 };
     handler & 0xffff | u128::from(FABRIC_CODE) << 16 | attributes << 32 | (handler >> 16) << 48
+}
+
+impl Cpu {
+    /// Gives this vCPU other ways in.
+    ///
+    /// # Safety
+    /// They do what those of `entry.s` do, and the stubs are laid out alike.
+    pub unsafe fn divert_entries(&mut self, syscall: extern "C" fn(), stubs: extern "C" fn()) {
+        LStar::write(VirtAddr::from_ptr(syscall as *const ()));
+        // SAFETY: the tables are this vCPU's, and interrupts are off.
+        unsafe { (*TABLES.of(self.id)).idt = core::array::from_fn(|vector| gate(stubs, vector)) };
+    }
+
+    /// Goes on in `next`, on an empty stack.
+    #[inline(always)]
+    pub fn start_over(&mut self, next: extern "C" fn(&mut Cpu) -> !) -> ! {
+        // SAFETY: no caller is returned to, and `next` gets nothing that lies on the stack.
+        unsafe {
+            asm!(
+                "mov rsp, rsi",
+                "xor ebp, ebp",
+                "call rax",
+                in("rsi") self.stack,
+                in("rdi") self,
+                in("rax") next,
+                options(noreturn),
+            )
+        }
+    }
 }
 
 /// Sets up the vCPU that calls it.
@@ -175,7 +204,7 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
         tables.write(Tables {
             tss,
             gdt: GlobalDescriptorTable::new(),
-            idt: core::array::from_fn(gate),
+            idt: core::array::from_fn(|vector| gate(interrupt_stubs, vector)),
         });
         let Tables { tss, gdt, idt } = &mut *tables;
         let [code, data, user_data, user_code, task] = [

@@ -48,6 +48,8 @@ mod transfer;
 mod trap;
 #[cfg(guest)]
 mod upcall;
+#[cfg(guest)]
+mod virtual_time;
 
 #[cfg(not(guest))]
 fn main() {

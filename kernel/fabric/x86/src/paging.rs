@@ -97,6 +97,7 @@ impl AddressSpace {
         spare: &mut dyn Iterator<Item = PhysAddr>,
         mut change: impl FnMut(u64, &mut PageTableEntry),
     ) {
+        crate::virtual_time::filled(addresses.len / PAGE_SIZE * size_of::<PageTableEntry>() as u64);
         let mut address = addresses.start;
         while address < addresses.end() {
             let mut table = self.0;

@@ -15,6 +15,7 @@ pub fn at<T>(address: PhysAddr) -> *mut T {
 /// # Safety
 /// `pages` is DRAM that holds nothing of the fabric's.
 pub unsafe fn zero(pages: Span) {
+    crate::virtual_time::filled(pages.len);
     // SAFETY: the direct map covers all DRAM, and the caller vouches for the rest.
     unsafe { at::<u8>(PhysAddr(pages.start)).write_bytes(0, pages.len as usize) }
 }

@@ -1,15 +1,16 @@
-//! Which PE runs, and when time is up. This and [`clock`] are the fabric's only policy.
+//! Which PE runs, and when time is up. This and [`clock`] are the policy of real time, and hand over
+//! to [`virtual_time`] where that is on.
 
 use core::arch::asm;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use skerry_abi::{Error, PeId, Time};
 use skerry_dtu::{self as dtu, Progress};
 
 use crate::clock::Cycles;
 use crate::cpu::Cpu;
-use crate::noc::{self, DOORBELLS, Locked};
-use crate::{clock, context, trace, upcall};
+use crate::noc::{self, DOORBELLS, Locked, Noc};
+use crate::{clock, context, trace, upcall, virtual_time};
 
 const SLICE_NANOS: u64 = 2_000_000;
 /// How long an idle vCPU looks for work from the others before it halts.
@@ -17,6 +18,9 @@ const POLL_NANOS: u64 = 60_000;
 
 /// How many vCPUs there are.
 pub static CPUS: AtomicU8 = AtomicU8::new(1);
+
+/// Whether something has to see every PE that continues.
+static ALWAYS_DETOUR: AtomicBool = AtomicBool::new(false);
 
 /// While a PE runs, the timer is armed for at most a slice ahead.
 pub struct Timer {
@@ -27,6 +31,8 @@ pub struct Timer {
 
 impl Timer {
     pub const IDLE: Self = Self { armed: Time::NEVER, earliest: Time::NEVER };
+    /// No deadline arms this one.
+    pub const UNUSED: Self = Self { armed: Time::ZERO, earliest: Time::ZERO };
 
     fn arm(&mut self, time: Time) {
         if time < self.armed {
@@ -95,6 +101,9 @@ pub fn give_way(cpu: &mut Cpu) -> ! {
 /// Runs the next PE that is ready, or idles until one is.
 #[inline(always)]
 pub fn run_next(cpu: &mut Cpu, mut noc: Locked) -> ! {
+    if virtual_time::is_on() {
+        virtual_time::blocked(cpu, noc);
+    }
     cpu.charge();
     let Some(pe) = noc.next_ready() else { idle(cpu, noc) };
     let result = noc.unit(pe).result;
@@ -112,14 +121,26 @@ pub fn continue_running(cpu: &mut Cpu, result: u64) -> ! {
     cpu.resume(result)
 }
 
+/// Brings the time that the running PE has been busy for up to date.
+pub fn charge(cpu: &mut Cpu) {
+    if virtual_time::is_on() { virtual_time::charge(cpu) } else { cpu.charge() }
+}
+
+pub fn always_detour() {
+    ALWAYS_DETOUR.store(true, Relaxed);
+}
+
 #[inline(always)]
 fn takes_detour(cpu: &mut Cpu) -> bool {
-    !cpu.running().upcall.masked || trace::is_on()
+    !cpu.running().upcall.masked || ALWAYS_DETOUR.load(Relaxed)
 }
 
 #[inline(never)]
 fn detour(cpu: &mut Cpu, result: u64) -> ! {
-    if trace::is_on() {
+    if ALWAYS_DETOUR.load(Relaxed) {
+        if virtual_time::is_on() {
+            virtual_time::resume(cpu, result);
+        }
         trace::resumed(cpu, result);
     }
     if !cpu.running().upcall.masked {
@@ -145,6 +166,9 @@ fn idle(cpu: &mut Cpu, noc: Locked) -> ! {
 
 /// Starts a time slice for the next PE that is ready, or halts until an interrupt.
 pub fn run_or_halt(cpu: &mut Cpu, mut noc: Locked) -> ! {
+    if virtual_time::is_on() {
+        virtual_time::run_next(cpu, noc);
+    }
     let next = noc.next_ready().map(|pe| (pe, noc.unit(pe).result));
     noc.set_halted(next.is_none());
     noc.unlock();
@@ -155,6 +179,10 @@ pub fn run_or_halt(cpu: &mut Cpu, mut noc: Locked) -> ! {
         continue_running(cpu, result);
     }
     cpu.timer.arm(cpu.timer.earliest);
+    halt()
+}
+
+pub fn halt() -> ! {
     // SAFETY: an interrupt starts afresh at `trap::awaken`, and one that is already pending is
     // taken only after the `hlt` has begun.
     unsafe { asm!("2:", "sti", "hlt", "jmp 2b", options(noreturn)) }
@@ -170,17 +198,22 @@ pub fn expire(cpu: &mut Cpu, noc: &mut Locked) {
     let (mut earliest, mut first) = (Time::NEVER, PeId(0));
     while let Some(pe) = noc.next_own(first) {
         first = PeId(pe.0 + 1);
-        // SAFETY: the PE is prepared and belongs to this vCPU, and no other borrow is live.
-        let upcall = unsafe { &mut (*context::of(pe)).upcall };
-        if upcall.expire(now) {
-            dtu::end_wait(&mut **noc, pe, Error::Interrupted);
-        }
-        let unit = noc.unit(pe);
-        if unit.dtu.is_running() || unit.deadline <= now {
-            unit.deadline = Time::NEVER;
-            dtu::end_wait(&mut **noc, pe, Error::TimedOut);
-        }
-        earliest = earliest.min(upcall.timer).min(noc.unit(pe).deadline);
+        earliest = earliest.min(expire_one(noc, pe, now));
     }
     cpu.timer.earliest = earliest;
+}
+
+/// Does so for one prepared PE of this vCPU, and returns when there is more to do.
+pub fn expire_one(noc: &mut Noc, pe: PeId, now: Time) -> Time {
+    // SAFETY: the PE is prepared and belongs to this vCPU, and no other borrow is live.
+    let upcall = unsafe { &mut (*context::of(pe)).upcall };
+    if upcall.expire(now) {
+        dtu::end_wait(noc, pe, Error::Interrupted);
+    }
+    let unit = noc.unit(pe);
+    if unit.dtu.is_running() || unit.deadline <= now {
+        unit.deadline = Time::NEVER;
+        dtu::end_wait(noc, pe, Error::TimedOut);
+    }
+    upcall.timer.min(noc.unit(pe).deadline)
 }

@@ -11,7 +11,7 @@ use spin::mutex::SpinMutex;
 
 use crate::cpu::Cpu;
 use crate::physical::at;
-use crate::{clock, command, paging};
+use crate::{clock, command, paging, schedule};
 
 const OPCODE_BYTES: u16 = 4;
 
@@ -33,6 +33,7 @@ pub fn boot(file: PhysAddr) {
     paging::extend_direct_map(file.0 + FILE_BYTES);
     TRACER.lock().file = file;
     ON.store(true, Relaxed);
+    schedule::always_detour();
 }
 
 #[inline(always)]
@@ -42,7 +43,12 @@ pub fn is_on() -> bool {
 
 /// Takes the place of [`round_trip::enter`](crate::round_trip::enter), which so pays nothing for tracing.
 pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
-    let registers = [number, a, b, c, d];
+    issued(cpu, [number, a, b, c, d]);
+    command::enter(a, b, c, d, number, cpu)
+}
+
+/// The running PE has issued a command.
+pub fn issued(cpu: &mut Cpu, registers: [u64; 5]) {
     if let Ok(command) = Command::from_registers(registers) {
         let is_public = match command {
             Command::Call { endpoint, .. } if endpoint == Selector::SYSCALL => true,
@@ -57,7 +63,6 @@ pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut C
         tracer.filling[cpu.current.index()] = filled_by(command);
         tracer.record(cpu, Event::Issued { pe: cpu.current, registers, payload });
     }
-    command::enter(a, b, c, d, number, cpu)
 }
 
 fn filled_by(command: Command) -> Option<Mailbox> {

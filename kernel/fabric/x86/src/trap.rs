@@ -14,7 +14,7 @@ use crate::context::Saved;
 use crate::cpu::Cpu;
 use crate::noc::{self, Locked};
 use crate::upcall::{self, Exception};
-use crate::{debug, report, schedule};
+use crate::{debug, report, schedule, virtual_time};
 
 /// What `entry.s` passes in place of a vector for a `syscall` that is no DTU command.
 pub const FOREIGN_SYSCALL: u64 = 256;
@@ -29,7 +29,7 @@ pub extern "C" fn enter(cpu: &mut Cpu, vector: u64, error_code: u64) -> ! {
         FOREIGN_SYSCALL => {
             upcall::try_enter(cpu, Cause::SYSCALL, Exception::default());
             let number = cpu.running().registers.rax;
-            crash(cpu, Fault::ForeignSyscall, Some(number), &[])
+            fail(cpu, Fault::ForeignSyscall, Some(number))
         }
         // A non-maskable interrupt, a double fault and a machine check are not the PE's doing.
         2 | 8 | 18 => report::exception(cpu.running().registers.rip, vector, error_code, 0),
@@ -42,7 +42,11 @@ pub extern "C" fn enter(cpu: &mut Cpu, vector: u64, error_code: u64) -> ! {
             let address = if vector == PAGE_FAULT { Cr2::read_raw() } else { 0 };
             let exception = Exception { vector, error_code, address };
             upcall::try_enter(cpu, Cause::FAULT, exception);
-            crash(cpu, classify(exception), (vector == PAGE_FAULT).then_some(address), &[])
+            fail(cpu, classify(exception), (vector == PAGE_FAULT).then_some(address))
+        }
+        _ if virtual_time::is_on() => {
+            interrupt(cpu, vector as u8).unlock();
+            virtual_time::resume(cpu, 0)
         }
         _ => {
             cpu.charge();
@@ -65,7 +69,9 @@ fn interrupt(cpu: &mut Cpu, vector: u8) -> Locked {
         apic::end_interrupt();
     }
     let mut noc = noc::lock(cpu.id);
-    if vector == TIMER_VECTOR {
+    if vector == TIMER_VECTOR && virtual_time::is_on() {
+        virtual_time::rang();
+    } else if vector == TIMER_VECTOR {
         schedule::expire(cpu, &mut noc);
     } else if let Some(line) = vector.checked_sub(MSI_DATA_BASE as u8)
         && let Some(&Some((pe, endpoint))) = noc.lines.get(usize::from(line))
@@ -91,10 +97,24 @@ pub fn classify(exception: Exception) -> Fault {
     }
 }
 
-/// Stops the running PE, reports why, and tells its kernel.
+/// The running PE has a fault that it does not handle.
 #[cold]
-pub fn crash(cpu: &mut Cpu, fault: Fault, detail: Option<u64>, message: &[u8]) -> ! {
-    report::crash(cpu.running(), fault, detail, message);
+pub fn fail(cpu: &mut Cpu, fault: Fault, detail: Option<u64>) -> ! {
+    if virtual_time::is_on() {
+        virtual_time::crash(cpu, fault, detail);
+    }
+    crash(cpu, fault, detail)
+}
+
+/// Reports the running PE's fault, and stops it.
+pub fn crash(cpu: &mut Cpu, fault: Fault, detail: Option<u64>) -> ! {
+    report::crash(cpu.running(), fault, detail, &[]);
+    stop(cpu, fault)
+}
+
+/// Stops the running PE, and tells its kernel. That overwrites its spare outbox.
+#[cold]
+pub fn stop(cpu: &mut Cpu, fault: Fault) -> ! {
     debug::crashed(cpu.current, fault);
     let context = cpu.running();
     if context.is_kernel {

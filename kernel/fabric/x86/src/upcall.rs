@@ -8,7 +8,7 @@ use skerry_dtu::Machine;
 
 use crate::context::{self, FIXED_FLAGS, SSE_CONTROL, Saved};
 use crate::cpu::Cpu;
-use crate::{noc, schedule, trap};
+use crate::{noc, schedule, trap, virtual_time};
 
 const FRAME_BYTES: usize = size_of::<Frame>();
 /// The flags that ring 3 can change by itself.
@@ -87,6 +87,13 @@ fn tell_dtu(cpu: &mut Cpu) {
 /// Continues the running PE, whose upcall is unmasked: in the upcall, if anything is due.
 #[inline(never)]
 pub fn resume(cpu: &mut Cpu, result: u64) -> ! {
+    enter_if_due(cpu, result);
+    cpu.resume(result)
+}
+
+/// Enters the running PE's upcall, which is unmasked. It returns if nothing is due.
+#[inline(always)]
+pub fn enter_if_due(cpu: &mut Cpu, result: u64) {
     let cause = if core::mem::take(&mut cpu.running().upcall.timer_is_due) {
         Some(Cause::TIMER)
     } else {
@@ -96,7 +103,6 @@ pub fn resume(cpu: &mut Cpu, result: u64) -> ! {
         cpu.running().complete(result);
         try_enter(cpu, cause, Exception::default());
     }
-    cpu.resume(result)
 }
 
 /// Enters the upcall of the running PE, whose registers are all saved. It returns if that is masked.
@@ -110,7 +116,7 @@ pub fn try_enter(
         return;
     };
     let Some(frame) = context.space.place_of::<Frame>(place, true) else {
-        trap::crash(cpu, Fault::BadUpcall, Some(place.0), &[]);
+        trap::fail(cpu, Fault::BadUpcall, Some(place.0));
     };
     // SAFETY: it is aligned DRAM that the PE may write, and a frame is integers without padding.
     unsafe {
@@ -125,6 +131,9 @@ pub fn try_enter(
     context::reset_controls(&mut context.vectors);
     context.upcall.masked = true;
     tell_dtu(cpu);
+    if virtual_time::is_on() {
+        virtual_time::resume(cpu, 0);
+    }
     cpu.resume(0)
 }
 

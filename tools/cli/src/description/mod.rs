@@ -34,6 +34,8 @@ use crate::shape::{Shape, ShapeRequest};
 /// The names in /bin, each with the binary that it is or is an alias of.
 pub type Catalog<'a> = BTreeMap<&'a str, &'a str>;
 
+/// The PCI vendor and device of a virtio console.
+const CONSOLE_ID: (u16, u16) = (0x1af4, 0x1043);
 /// The system file of a workspace.
 pub const SYSTEM_FILE: &str = "system.toml";
 
@@ -139,6 +141,14 @@ impl Description {
     }
 }
 
+impl Planned {
+    /// Whether it drives the launcher's own device of that vendor and kind.
+    fn drives(&self, id: (u16, u16)) -> bool {
+        self.qemu_device.is_none()
+            && self.program.device.is_some_and(|it| (it.vendor, it.device) == id)
+    }
+}
+
 impl Plan {
     pub fn starts(&self, binary: &str) -> bool {
         self.programs.iter().any(|planned| planned.binary == binary)
@@ -157,9 +167,14 @@ impl Plan {
 
     /// Whether a program drives the launcher's network card, and not one that it adds itself.
     pub fn has_network(&self) -> bool {
-        let devices = self.programs.iter().filter(|planned| planned.qemu_device.is_none());
-        let mut devices = devices.filter_map(|planned| planned.program.device);
-        devices.any(|it| (it.vendor, it.device) == skerry_forward::CARD_ID)
+        self.programs.iter().any(|planned| planned.drives(skerry_forward::CARD_ID))
+    }
+
+    /// Tells the driver of the launcher's console that nothing will come from the launcher.
+    pub fn make_console_one_way(&mut self) {
+        for planned in self.programs.iter_mut().filter(|planned| planned.drives(CONSOLE_ID)) {
+            planned.program.args.push(skerry_abi::console::ONE_WAY.into());
+        }
     }
 
     pub fn grants_port(&self, port: u16) -> bool {

@@ -69,6 +69,11 @@ impl Archive {
         Ok(())
     }
 
+    /// Makes everything as old as the archive, whenever the host's files were written.
+    pub fn forget_times(&mut self) {
+        self.nodes.values_mut().for_each(|node| node.modified_unix_nanos = self.created_unix_nanos);
+    }
+
     pub fn pack(self) -> Result<PackedArchive> {
         let (mut index, mut sources) = (Vec::new(), Vec::new());
         for (path, Node { mode, modified_unix_nanos, source }) in self.nodes {

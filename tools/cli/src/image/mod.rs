@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use skerry_abi::boot::{BootHeader, BootProgram, NvmDevices, Segment};
+use skerry_abi::boot::{BootHeader, BootProgram, NvmDevices, Segment, VirtualTime};
 use skerry_abi::system::System;
 use skerry_abi::{PAGE_SIZE, PhysAddr, Rights, Span, VirtAddr, layout, wire};
 use skerry_workspace::{Guests, Role};
@@ -25,11 +25,15 @@ use crate::description::Plan;
 use crate::linux::Linux;
 use crate::size::Size;
 
+/// Under virtual time every boot is at the start of 2020.
+const VIRTUAL_BOOT_UNIX_NANOS: u64 = 1_577_836_800 * 1_000_000_000;
+
 /// What the machine has beside DRAM, as the [`BootHeader`] tells the fabric.
 pub struct Fittings {
     pub nvm: Option<NvmDevices>,
     pub trace: Option<PhysAddr>,
     pub debug: bool,
+    pub virtual_time: Option<VirtualTime>,
 }
 
 /// Writes a boot image to a file without a name, which no ending of the launcher leaves behind.
@@ -38,10 +42,14 @@ pub fn build(
     guests: &Guests,
     additions: &[Addition],
     linux: Option<&Linux>,
-    Fittings { nvm, trace, debug }: Fittings,
+    Fittings { nvm, trace, debug, virtual_time }: Fittings,
 ) -> Result<File> {
     let shape = plan.shape;
-    let boot_unix_nanos = unix_nanos(SystemTime::now());
+    let boot_unix_nanos = if virtual_time.is_some() {
+        VIRTUAL_BOOT_UNIX_NANOS
+    } else {
+        unix_nanos(SystemTime::now())
+    };
     let mut archive = Archive::new(boot_unix_nanos);
     archive.create("/tmp", Source::Directory)?;
     for binary in guests.with_role(Role::Program) {
@@ -55,6 +63,9 @@ pub fn build(
         addition.copy_into(&mut archive)?;
     }
     linux.map_or(Ok(()), |linux| linux.copy_into(&mut archive))?;
+    if virtual_time.is_some() {
+        archive.forget_times();
+    }
     let archive = archive.pack()?;
     let system =
         plan.into_system(boot_unix_nanos, |binary| archive.file(&format!("/bin/{binary}")))?;
@@ -74,6 +85,7 @@ pub fn build(
         nvm,
         trace,
         debug,
+        virtual_time,
     };
     wire::encode(&header, &mut front[..PAGE_SIZE as usize])?;
 

@@ -14,7 +14,7 @@ use super::frames::{self, Frames};
 
 /// The way to the guest, shared by the threads that have something to tell it.
 #[derive(Clone)]
-pub struct Uplink(Arc<Mutex<UnixStream>>);
+pub struct Uplink(Option<Arc<Mutex<UnixStream>>>);
 
 /// Room in the guest for more input.
 pub struct Credit {
@@ -22,19 +22,21 @@ pub struct Credit {
 }
 
 impl Uplink {
-    pub fn new(link: UnixStream) -> Self {
-        Self(Arc::new(Mutex::new(link)))
+    /// Without a link, nothing is sent.
+    pub fn new(link: Option<UnixStream>) -> Self {
+        Self(link.map(|link| Arc::new(Mutex::new(link))))
     }
 
     /// Sending fails only once QEMU has gone, which the readers of its links report.
     pub fn send(&self, frame: ToGuest) {
-        let link = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ = frames::write(&*link, &frame);
+        if let Some(link) = &self.0 {
+            let _ = frames::write(&*link.lock().unwrap_or_else(PoisonError::into_inner), &frame);
+        }
     }
 }
 
 /// Copies the guest's output to ours until QEMU has gone.
-pub fn relay_output(link: UnixStream, uplink: &Uplink, credits: &Sender<Credit>) -> Result<()> {
+pub fn relay_output(link: impl Read, uplink: &Uplink, credits: &Sender<Credit>) -> Result<()> {
     let mut stdout = unbuffered(io::stdout())?;
     let mut frames = Frames::new(link);
     let mut taken = 0;

@@ -14,8 +14,7 @@ mod terminal;
 
 use std::ffi::c_int;
 use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::unix::net::UnixStream;
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 use std::sync::mpsc::{self, Sender};
@@ -80,7 +79,9 @@ enum Event {
 /// With `network`, the machine has a card that those ports lead to. When this returns, QEMU has
 /// gone and the terminal is as it was.
 pub fn run(launch: &Launch, network: Option<Vec<Port>>, symbols: Symbols) -> Result<Ending> {
-    let interactive = launch.options.line.is_none() && terminal::is_attached();
+    let interactive = launch.options.line.is_none()
+        && !launch.options.virtual_time.is_on()
+        && terminal::is_attached();
     let terminal_signals = if interactive { &[SIGHUP, SIGQUIT, SIGWINCH][..] } else { &[] };
     let signals = Signals::new([SIGINT, SIGTERM].iter().chain(terminal_signals))?;
     let _terminal = interactive.then(RawTerminal::enter).transpose()?;
@@ -88,7 +89,7 @@ pub fn run(launch: &Launch, network: Option<Vec<Port>>, symbols: Symbols) -> Res
     let started = Instant::now();
 
     let (events, inbox) = mpsc::channel();
-    let uplink = Uplink::new(links.console.try_clone()?);
+    let uplink = Uplink::new(links.uplink);
     uplink.send(ToGuest::Terminal(interactive.then(terminal::size)));
     relay_console(links.console, &uplink, &events);
     watch(&events, move || await_signal(signals, &uplink));
@@ -121,7 +122,7 @@ fn watch(events: &Sender<Event>, work: impl FnOnce() -> Option<Event> + Send + '
     thread::spawn(move || work().map(|event| events.send(event).is_ok()));
 }
 
-fn relay_console(link: UnixStream, uplink: &Uplink, events: &Sender<Event>) {
+fn relay_console(link: impl Read + Send + 'static, uplink: &Uplink, events: &Sender<Event>) {
     let (credits, wants) = mpsc::channel();
     let (for_input, for_output) = (uplink.clone(), uplink.clone());
     let broken = |error| Event::Stop(Ending::Broken(error));

@@ -1,7 +1,7 @@
 //! The QEMU process and the machine that it emulates.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
@@ -59,7 +59,9 @@ pub struct Qemu {
 /// The launcher's ends of the guest's links.
 pub struct Links {
     pub log: UnixStream,
-    pub console: UnixStream,
+    pub console: Box<dyn Read + Send>,
+    /// The way to the console. Under virtual time there is none.
+    pub uplink: Option<UnixStream>,
     /// The thread that serves the network card.
     pub network: Option<JoinHandle<io::Result<()>>>,
 }
@@ -73,9 +75,16 @@ impl Qemu {
         let lock = launch.state.map(|state| state.folder.share_lock()).transpose()?;
         let guardian =
             Guardian::spawn(script, temporary.as_slice(), lock.map_or(Stdio::null(), Stdio::from))?;
-        let (console, guest_console) = UnixStream::pair()?;
-        // QEMU drops console output that its socket cannot take, so a whole window must fit.
-        sockopt::set_socket_send_buffer_size(&guest_console, 4 * WINDOW_FRAMES * MAX_CHUNK_BYTES)?;
+        let (console, uplink, guest_console): (Box<dyn Read + Send>, _, OwnedFd) =
+            if launch.options.virtual_time.is_on() {
+                let (console, guest) = io::pipe()?;
+                (Box::new(console), None, guest.into())
+            } else {
+                let (console, guest) = UnixStream::pair()?;
+                // QEMU drops console output that its socket cannot take, so a whole window must fit.
+                sockopt::set_socket_send_buffer_size(&guest, 4 * WINDOW_FRAMES * MAX_CHUNK_BYTES)?;
+                (Box::new(console.try_clone()?), Some(console), guest.into())
+            };
         let (log, guest_log) = UnixStream::pair()?;
         // QEMU inherits these, and finds them by their descriptors.
         let ring = launch.trace.map(|trace| trace.ring.as_fd());
@@ -90,14 +99,14 @@ impl Qemu {
         }
         let process = command
             .process_group(guardian.process_group())
-            .stdin(OwnedFd::from(guest_console))
+            .stdin(guest_console)
             .stdout(OwnedFd::from(guest_log))
             .spawn()
             .with_context(|| format!("cannot run {QEMU}"))?;
         if launch.options.verbose {
             tell(format_args!("skerry: QEMU is process {}", process.id()));
         }
-        Ok((Self { process, _guardian: guardian }, Links { log, console, network }))
+        Ok((Self { process, _guardian: guardian }, Links { log, console, uplink, network }))
     }
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
@@ -119,16 +128,21 @@ fn command(
     launch @ Launch { options, shape, fabric, image, devices, .. }: &Launch,
     card: Option<&Card>,
 ) -> Command {
-    let mut qemu = Command::new(QEMU);
+    let (mut qemu, is_virtual) = (Command::new(QEMU), options.virtual_time.is_on());
     qemu.args(MACHINE_ARGUMENTS).args(options.monitor_fd.into_iter().flat_map(monitor_arguments));
     qemu.args(match options.accel {
-        Accelerator::Tcg if options.icount => &["-accel", "tcg", "-icount", "shift=0"][..],
+        // The seed is that of `rdrand`. It would weaken the keys of an NVM that is kept.
+        _ if is_virtual => &["-accel", "tcg", "-icount", "shift=0,sleep=off", "-seed", "0"][..],
+        Accelerator::Tcg if options.icount => &["-accel", "tcg", "-icount", "shift=0"],
         Accelerator::Tcg => &["-accel", "tcg,thread=multi"],
         Accelerator::Kvm => &["-accel", "kvm"],
     });
     qemu.args(["-smp", &shape.cpus.to_string(), "-m", &format!("{}M", shape.memory.0 >> 20)]);
     qemu.arg("-kernel").arg(fabric).args(["-initrd", &format!("/dev/fd/{}", image.as_raw_fd())]);
-    qemu.args(["-chardev", "socket,id=console,fd=0", "-chardev", "socket,id=log,fd=1"]);
+    // QEMU stops the guest until a log file has taken its output, so the guest sees no delay.
+    let console =
+        if is_virtual { "null,id=console,logfile=/dev/fd/0" } else { "socket,id=console,fd=0" };
+    qemu.args(["-chardev", console, "-chardev", "socket,id=log,fd=1"]);
     for device in [
         &format!("isa-debugcon,iobase={LOG_PORT:#x},chardev=log"),
         &format!("isa-debug-exit,iobase={EXIT_PORT:#x},iosize=4"),
