@@ -10,6 +10,10 @@ use crate::{Error, Generation, Label, MAX_PES, PAGE_SIZE, PeId, Result, Selector
 
 /// Lower numbers are foreign system calls, which enter the program's upcall.
 pub const COMMAND_BASE: u64 = 0x5300_0000;
+/// The numbers of the commands that both send and wait.
+pub const CALL: u64 = COMMAND_BASE + 1;
+pub const REPLY_WAIT: u64 = COMMAND_BASE + 3;
+pub const SEND_WAIT: u64 = COMMAND_BASE + 19;
 /// A message and its header fill at most one page.
 pub const MAX_MESSAGE_BYTES: usize = PAGE_SIZE as usize - HEADER_BYTES;
 pub const HEADER_BYTES: usize = size_of::<Header>();

@@ -36,7 +36,10 @@ impl Port {
     /// If the mailbox is already open.
     #[inline(always)]
     pub fn open(mailbox: Mailbox) -> Self {
-        assert!(!OPEN.with(|open| open[mailbox as usize].replace(true)), "the mailbox is in use");
+        OPEN.with(|open| {
+            assert!(!open[mailbox as usize].get(), "the mailbox is in use");
+            open[mailbox as usize].set(true);
+        });
         Self { mailbox, stays_on_this_thread: PhantomData }
     }
 
@@ -82,7 +85,10 @@ impl Port {
     /// Copies `bytes` to the outbox, and returns their length.
     #[inline(always)]
     pub fn stage(&mut self, bytes: &[u8]) -> Result<usize> {
-        self.outbox().get_mut(..bytes.len()).ok_or(Error::MessageTooLong)?.copy_from_slice(bytes);
+        if !bytes.is_empty() {
+            let room = self.outbox().get_mut(..bytes.len()).ok_or(Error::MessageTooLong)?;
+            room.copy_from_slice(bytes);
+        }
         Ok(bytes.len())
     }
 

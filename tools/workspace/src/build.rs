@@ -18,7 +18,6 @@ const BARE_METAL: &[&str] = &[
     "-Clinker=rust-lld",
     "-Clinker-flavor=ld.lld",
     "-Cforce-frame-pointers=yes",
-    // Nothing unwinds, and with tables a function that never returns still saves registers.
     "-Cforce-unwind-tables=no",
 ];
 

@@ -28,9 +28,10 @@ pub fn call<M: Machine>(
     let dtu = machine.dtu(pe);
     require(matches!(dtu.calls[slot.index()], Call::Free))?;
     require(!then.is_empty() && dtu.would_block(then))?;
-    let Sender { gate, label, .. } = awaited(machine, pe, endpoint, payload)?;
+    let channel = awaited(machine, pe, endpoint, payload)?;
 
-    sender(machine, pe, endpoint)?.credits -= 1;
+    channel.credits -= 1;
+    let Sender { gate, label, .. } = *channel;
     let ticket = machine.dtu(pe).open_call(pe, slot, endpoint, gate.pe);
     let (source, arrival) = (Source::endpoint(gate.endpoint), Arrival::Call);
     let header = Header { label, ticket, len: payload.len, sender: pe, source, arrival };
@@ -47,7 +48,7 @@ pub fn send_wait<M: Machine>(
     then: Sources,
 ) -> Option<PeId> {
     require(machine.dtu(pe).would_block(then))?;
-    let Sender { gate, label, generation, .. } = awaited(machine, pe, endpoint, payload)?;
+    let Sender { gate, label, generation, .. } = *awaited(machine, pe, endpoint, payload)?;
 
     let ticket = Ticket::for_message(endpoint, generation);
     let (source, arrival) = (Source::endpoint(gate.endpoint), Arrival::Message);
@@ -85,13 +86,13 @@ fn awaited<M: Machine>(
     pe: PeId,
     endpoint: Selector,
     payload: Payload,
-) -> Option<Sender> {
-    let channel @ Sender { gate, credits, .. } = *sender(machine, pe, endpoint)?;
+) -> Option<&mut Sender> {
+    let Sender { gate, credits, .. } = *sender(machine, pe, endpoint)?;
     require(payload.len <= gate.max_message_bytes)?;
     require(credits > 0)?;
     require(machine.dtu(gate.pe).awaited.contains(Source::endpoint(gate.endpoint)))?;
     require(behind(machine, gate).ok()?.used == 0)?;
-    Some(channel)
+    sender(machine, pe, endpoint)
 }
 
 /// `from` begins to wait for `then`, and the wait of `to` ends with its message.

@@ -67,7 +67,7 @@ pub(crate) enum Mode {
 pub(crate) enum Call {
     Free,
     Open {
-        serial: u64,
+        ticket: Ticket,
         endpoint: Selector,
         server: PeId,
     },
@@ -152,16 +152,17 @@ impl Dtu {
         server: PeId,
     ) -> Ticket {
         self.serial += 1;
-        self.calls[slot.index()] = Call::Open { serial: self.serial, endpoint, server };
-        Ticket::for_call(pe, slot, self.serial)
+        let ticket = Ticket::for_call(pe, slot, self.serial);
+        self.calls[slot.index()] = Call::Open { ticket, endpoint, server };
+        ticket
     }
 
     /// The endpoint that the call of `ticket` went through, if it is open and `replier` got it.
     #[inline(always)]
     pub(crate) fn endpoint_of(&self, ticket: Ticket, replier: PeId) -> Option<Selector> {
         match self.calls[ticket.slot().index()] {
-            Call::Open { serial, endpoint, server } => {
-                (serial == ticket.serial() && server == replier).then_some(endpoint)
+            Call::Open { ticket: open, endpoint, server } => {
+                (open == ticket && server == replier).then_some(endpoint)
             }
             _ => None,
         }

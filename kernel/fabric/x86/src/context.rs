@@ -37,8 +37,6 @@ pub struct Context {
     pub registers: Registers,
     pub saved: Saved,
     pub is_kernel: bool,
-    /// The x87 and SSE control words, which a command preserves.
-    controls: (u16, u32),
     pub space: AddressSpace,
     /// For how long it has run.
     pub busy: Cycles,
@@ -51,7 +49,8 @@ pub struct Context {
 /// How much of a context is valid.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Saved {
-    /// What a C call preserves. The PE is in a DTU command.
+    /// What a C call preserves. The PE is in a DTU command, and its vectors are blank but for the
+    /// two control words.
     Preserved,
     All,
 }
@@ -70,21 +69,17 @@ pub fn of(pe: PeId) -> *mut Context {
 }
 
 /// All registers empty.
-pub fn blank_vectors() -> VectorRegisters {
+fn blank_vectors() -> VectorRegisters {
     let mut vectors = VectorRegisters([0; _]);
-    set_controls(&mut vectors, DEFAULT_CONTROLS);
+    reset_controls(&mut vectors);
     vectors
 }
 
 /// Empties the x87 stack, and sets both control words to their defaults.
 #[inline(always)]
 pub fn reset_controls(vectors: &mut VectorRegisters) {
+    let (x87, sse) = DEFAULT_CONTROLS;
     vectors.0[X87_CONTROL..][..8].fill(0);
-    set_controls(vectors, DEFAULT_CONTROLS);
-}
-
-#[inline(always)]
-fn set_controls(vectors: &mut VectorRegisters, (x87, sse): (u16, u32)) {
     vectors.0[X87_CONTROL..][..2].copy_from_slice(&x87.to_le_bytes());
     vectors.0[SSE_CONTROL..][..4].copy_from_slice(&sse.to_le_bytes());
 }
@@ -106,7 +101,6 @@ impl Context {
             },
             saved: Saved::Preserved,
             is_kernel,
-            controls: DEFAULT_CONTROLS,
             space,
             busy: Cycles(0),
             pages,
@@ -146,15 +140,18 @@ impl Context {
     /// Completes the save of the running PE's command, before another PE runs.
     #[inline(always)]
     pub fn suspend_command(&mut self) {
-        self.saved = Saved::Preserved;
+        if self.saved == Saved::All {
+            core::hint::cold_path();
+            (self.saved, self.vectors) = (Saved::Preserved, VectorRegisters([0; _]));
+        }
         // SAFETY: both only store a control word, which the fabric never changes.
         unsafe {
             asm!(
                 "fnstcw [{this} + {x87}]",
                 "stmxcsr [{this} + {sse}]",
                 this = in(reg) self,
-                x87 = const offset_of!(Self, controls.0),
-                sse = const offset_of!(Self, controls.1),
+                x87 = const offset_of!(Self, vectors) + X87_CONTROL,
+                sse = const offset_of!(Self, vectors) + SSE_CONTROL,
                 options(nostack, preserves_flags),
             );
         }
@@ -179,8 +176,6 @@ impl Context {
                 fs_base,
                 ..Registers::default()
             };
-            self.vectors = blank_vectors();
-            set_controls(&mut self.vectors, self.controls);
             self.saved = Saved::All;
         }
     }
@@ -226,6 +221,7 @@ impl Cpu {
     fn load_fs_base(&mut self) {
         let fs_base = self.running().registers.fs_base;
         if self.fs_base | fs_base != 0 {
+            core::hint::cold_path();
             self.fs_base = fs_base;
             FsBase::write(x86_64::VirtAddr::new_truncate(fs_base));
         }
@@ -240,7 +236,20 @@ impl Cpu {
                 self.context,
                 result,
                 ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\nxorps xmm\\n, xmm\\n\n.endr",
-                0
+            )
+        }
+    }
+
+    /// Ends the suspended command of the running PE with `result`.
+    #[inline(always)]
+    pub fn resume_command(&mut self, result: u64) -> ! {
+        // SAFETY: the context holds what `syscall` saved, or a checked entry point.
+        unsafe {
+            sysret!(
+                self.context,
+                result,
+                "fninit\nfxrstor64 [rdi + {vectors}]",
+                vectors = const offset_of!(Context, vectors),
             )
         }
     }
@@ -249,17 +258,7 @@ impl Cpu {
     #[inline(always)]
     pub fn resume(&mut self, result: u64) -> ! {
         if self.running().saved == Saved::Preserved {
-            let controls = self.running().controls;
-            set_controls(&mut self.blank_vectors, controls);
-            // SAFETY: the context holds what `syscall` saved, or a checked entry point.
-            unsafe {
-                sysret!(
-                    self.context,
-                    result,
-                    "fninit\nfxrstor64 [rsi]",
-                    &raw const self.blank_vectors
-                )
-            }
+            self.resume_command(result);
         }
         // SAFETY: the context holds what an entry saved, or a frame that the upcall has checked.
         unsafe {
@@ -287,9 +286,9 @@ impl Cpu {
     }
 }
 
-/// Clears the vector registers with `$clear`, which finds `$operand` in `rsi`, and returns to ring 3.
+/// Clears the vector registers with `$clear`, which finds the context in `rdi`, and returns to ring 3.
 macro_rules! sysret {
-    ($context:expr, $result:expr, $clear:literal, $operand:expr) => {
+    ($context:expr, $result:expr, $clear:literal, $($operands:tt)*) => {
         asm!(
             $clear,
             "mov rbx, [rdi + {rbx}]",
@@ -300,15 +299,15 @@ macro_rules! sysret {
             "mov rsp, [rdi + {rsp}]",
             ".irp register, edi,esi,edx,r8d,r9d,r10d", "xor \\register, \\register", ".endr",
             "sysretq",
-            in("rdi") $context,
-            in("rax") $result,
-            in("rsi") $operand,
+            $($operands)*
             rbx = const offset_of!(Registers, rbx),
             rbp = const offset_of!(Registers, rbp),
             r8 = const offset_of!(Registers, r8),
             rip = const offset_of!(Registers, rip),
             rflags = const offset_of!(Registers, rflags),
             rsp = const offset_of!(Registers, rsp),
+            in("rdi") $context,
+            in("rax") $result,
             options(noreturn),
         )
     };

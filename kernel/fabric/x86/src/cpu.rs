@@ -8,7 +8,7 @@ use core::ptr;
 
 use skerry_abi::boot::MAX_CPUS;
 use skerry_abi::dtu::COMMAND_BASE;
-use skerry_abi::upcall::{Registers, VectorRegisters};
+use skerry_abi::upcall::Registers;
 use skerry_abi::{GroupId, PeId};
 use x86_64::VirtAddr;
 use x86_64::instructions::segmentation::{CS, SS, Segment};
@@ -21,7 +21,7 @@ use x86_64::structures::gdt::{Descriptor, GlobalDescriptorTable};
 use x86_64::structures::tss::TaskStateSegment;
 
 use crate::clock::Cycles;
-use crate::context::{self, Context};
+use crate::context::Context;
 use crate::schedule::Timer;
 use crate::{report, round_trip, trap};
 
@@ -64,8 +64,6 @@ pub struct Cpu {
     pub current: PeId,
     pub fs_base: u64,
     pub timer: Timer,
-    /// What a PE that returns from a command finds in its vector registers.
-    pub blank_vectors: VectorRegisters,
 }
 
 /// The stack ends where the `Cpu` begins, so that an entry touches one page for both.
@@ -196,7 +194,6 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
             current: PeId(0),
             fs_base: 0,
             timer: Timer::IDLE,
-            blank_vectors: context::blank_vectors(),
         });
 
         let mut tss = TaskStateSegment::new();

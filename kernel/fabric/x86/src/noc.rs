@@ -89,9 +89,23 @@ pub struct Locked(SpinMutexGuard<'static, Noc>);
 
 #[inline(always)]
 pub fn lock(here: CpuId) -> Locked {
-    let mut noc = NOC.lock();
-    noc.here = here;
-    Locked(noc)
+    Unclaimed(NOC.lock()).claim(here)
+}
+
+/// Takes the lock if it is free, for one who wakes nobody or else calls [`Unclaimed::claim`] first.
+#[inline(always)]
+pub fn try_lock() -> Option<Unclaimed> {
+    NOC.try_lock().map(Unclaimed)
+}
+
+pub struct Unclaimed(pub SpinMutexGuard<'static, Noc>);
+
+impl Unclaimed {
+    #[inline(always)]
+    pub fn claim(mut self, here: CpuId) -> Locked {
+        self.0.here = here;
+        Locked(self.0)
+    }
 }
 
 impl Locked {
@@ -190,11 +204,10 @@ impl Noc {
         }
     }
 
-    /// Whether this vCPU would run `pe` next, if that were woken now.
+    /// Whether `cpu` would run `pe` next, if that were woken now.
     #[inline(always)]
-    pub fn is_next(&mut self, pe: PeId) -> bool {
-        let here = self.here;
-        self.unit(pe).cpu == here && self.ready[here.index()].woken.0.is_none()
+    pub fn is_next(&mut self, cpu: CpuId, pe: PeId) -> bool {
+        self.unit(pe).cpu == cpu && self.ready[cpu.index()].woken.0.is_none()
     }
 
     /// Says whether this vCPU needs an interrupt to notice that a PE is ready.
@@ -270,8 +283,8 @@ impl Machine for Noc {
             copy_payload(from, to, header.len);
             // Slots and reply rooms are not cleared, so a copy of the header's padding, or of more
             // than the payload, would show what their pages held before.
-            to.cast::<u128>().add(1).write(0);
             let Header { label, ticket, len, sender, source, arrival } = header;
+            to.cast::<u128>().add(1).write(0);
             ((*to).label, (*to).ticket, (*to).len) = (label, ticket, len);
             ((*to).sender, (*to).source, (*to).arrival) = (sender, source, arrival);
         }

@@ -25,7 +25,7 @@ static ALWAYS_DETOUR: AtomicBool = AtomicBool::new(false);
 /// While a PE runs, the timer is armed for at most a slice ahead.
 pub struct Timer {
     armed: Time,
-    /// No deadline of this vCPU's PEs is earlier.
+    /// No deadline of this vCPU's PEs is earlier. It is never zero, which means not to wait.
     earliest: Time,
 }
 
@@ -45,7 +45,7 @@ impl Timer {
     #[inline(always)]
     pub fn watch(&mut self, time: Time) {
         if time < self.earliest {
-            self.earliest = time;
+            self.earliest = time.max(Time(1));
             self.arm(time);
         }
     }
@@ -53,7 +53,7 @@ impl Timer {
     /// Whether a command with this deadline may block, and needs no [`Timer::watch`].
     #[inline(always)]
     pub fn is_watching(&self, deadline: Time) -> bool {
-        deadline >= self.earliest && deadline != Time::ZERO
+        deadline >= self.earliest
     }
 
     fn start_slice(&mut self) {

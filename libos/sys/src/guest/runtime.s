@@ -45,6 +45,14 @@ memmove:
     lea r8, [rdi + rdx - 16]
     cmp rdx, 32
     jbe .Lcopy_edges
+    cmp rdx, 64
+    ja .Lcopy_long
+    movups xmm0, [rsi + 16]
+    movups xmm1, [rsi + rdx - 32]
+    movups [rdi + 16], xmm0
+    movups [r8 - 16], xmm1
+    jmp .Lcopy_edges
+.Lcopy_long:
     mov rcx, rdi
     sub rcx, rsi
     cmp rcx, rdx
