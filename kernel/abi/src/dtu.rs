@@ -150,10 +150,6 @@ impl Ticket {
         CallSlot::new(self.0 as usize >> 10)
     }
 
-    pub const fn serial(self) -> u64 {
-        self.0 >> 13
-    }
-
     /// Says where the credit of a one-way message belongs.
     pub const fn for_message(endpoint: Selector, generation: Generation) -> Self {
         Self((endpoint.0 as u64) << 32 | generation.0 as u64)

@@ -90,8 +90,8 @@ fn awaited<M: Machine>(
     let Sender { gate, credits, .. } = *sender(machine, pe, endpoint)?;
     require(payload.len <= gate.max_message_bytes)?;
     require(credits > 0)?;
-    require(machine.dtu(gate.pe).awaited.contains(Source::endpoint(gate.endpoint)))?;
     require(behind(machine, gate).ok()?.used == 0)?;
+    require(machine.dtu(gate.pe).awaited.contains(Source::endpoint(gate.endpoint)))?;
     sender(machine, pe, endpoint)
 }
 
@@ -110,7 +110,7 @@ fn change_places<M: Machine>(
     dtu.block(payload.mailbox, then);
     let dtu = machine.dtu(to);
     dtu.unblock();
-    let inbox = dtu.inbox(dtu.mailbox);
+    let inbox = dtu.waiting_inbox();
     machine.deliver(inbox, header, outbox);
     to
 }

@@ -11,8 +11,8 @@ pub struct Dtu {
     pub(crate) state: State,
     /// What it waits for. Empty unless the state is `Waiting`.
     pub(crate) awaited: Sources,
-    /// Where the awaited message goes.
-    pub(crate) mailbox: Mailbox,
+    /// Where the mailbox that it waits with lies among the others.
+    pub(crate) mailbox_offset: u16,
     /// The sources that have something to take.
     pub(crate) ready: Sources,
     /// The low endpoints that cannot be waited on.
@@ -79,7 +79,7 @@ impl Dtu {
     pub const OFF: Self = Self {
         state: State::Off,
         awaited: Sources::NONE,
-        mailbox: Mailbox::Main,
+        mailbox_offset: 0,
         ready: Sources::NONE,
         silent: Sources((1 << Selector::WAITABLE) - 1),
         alerts: Sources::NONE,
@@ -134,7 +134,14 @@ impl Dtu {
 
     #[inline(always)]
     pub(crate) fn block(&mut self, mailbox: Mailbox, sources: Sources) {
-        (self.state, self.awaited, self.mailbox) = (State::Waiting, sources, mailbox);
+        (self.state, self.awaited) = (State::Waiting, sources);
+        self.mailbox_offset = mailbox.outbox_offset() as u16;
+    }
+
+    /// Where the message that it waits for goes.
+    #[inline(always)]
+    pub(crate) fn waiting_inbox(&self) -> PhysAddr {
+        self.inbox(Mailbox::Main) + u64::from(self.mailbox_offset)
     }
 
     #[inline(always)]

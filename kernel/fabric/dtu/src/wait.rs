@@ -70,8 +70,7 @@ fn take<M: Machine>(machine: &mut M, pe: PeId, mailbox: Mailbox, source: Source)
 /// Ends the wait of `pe` with the message that it waited for.
 #[inline(always)]
 pub(crate) fn hand_over<M: Machine>(machine: &mut M, pe: PeId, header: Header, from: PhysAddr) {
-    let dtu = machine.dtu(pe);
-    let inbox = dtu.inbox(dtu.mailbox);
+    let inbox = machine.dtu(pe).waiting_inbox();
     machine.deliver(inbox, header, from);
     unblock(machine, pe, Ok(()));
 }
