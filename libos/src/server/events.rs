@@ -81,8 +81,8 @@ pub fn wait(things: &[&dyn Waitable], deadline: Option<Instant>) -> Result<Event
 /// Messages that a server handles without leaving the mailbox.
 pub(super) trait Shortcut {
     fn sources(&self) -> Sources;
-    /// Handles its own messages, and waits for `sources`, until the inbox holds another.
-    fn take(&mut self, port: &mut Port, sources: Sources, watch: &mut Watch) -> abi::Result<()>;
+    /// Handles its own messages, and waits for requests and `others`, until the inbox holds another.
+    fn take(&mut self, port: Port, others: Sources, watch: &mut Watch) -> abi::Result<Port>;
 }
 
 impl Shortcut for () {
@@ -91,8 +91,8 @@ impl Shortcut for () {
     }
 
     #[inline(always)]
-    fn take(&mut self, _: &mut Port, _: Sources, _: &mut Watch) -> abi::Result<()> {
-        Ok(())
+    fn take(&mut self, port: Port, _: Sources, _: &mut Watch) -> abi::Result<Port> {
+        Ok(port)
     }
 }
 
@@ -115,9 +115,11 @@ impl Watch {
 
     #[inline(always)]
     pub fn has_passed(&mut self, deadline: Time) -> bool {
-        if deadline == Time::NEVER {
-            return false;
-        }
+        deadline != Time::NEVER && self.check(deadline)
+    }
+
+    #[inline(never)]
+    fn check(&mut self, deadline: Time) -> bool {
         if self.far.0 == deadline && self.far.1 > 0 {
             self.far.1 -= 1;
             return false;
@@ -145,11 +147,10 @@ pub(super) fn wait_with(
     let (mut request, mut reply) = (Buffer::new(), Buffer::new());
     let mut arrived = send_and_wait(Outgoing::None, &reply, others, watch.deadline());
     loop {
-        let mut port = Port::open(Mailbox::Main);
-        match arrived.and_then(|()| shortcut.take(&mut port, and_requests(others), &mut watch)) {
+        let port = match arrived.and_then(|port| shortcut.take(port, others, &mut watch)) {
             Err(abi::Error::TimedOut) => return Ok(timeout()),
             result => result?,
-        }
+        };
         let Header { source, label, ticket, arrival, .. } = port.header();
         arrived = if and_requests(Sources::NONE).contains(source) {
             port.copy_inbox(&mut request);
@@ -188,7 +189,7 @@ pub(super) fn wait_with(
 
 /// The server may get its gate at any time, as a method makes its first session.
 #[inline(always)]
-fn and_requests(others: Sources) -> Sources {
+pub(super) fn and_requests(others: Sources) -> Sources {
     Sources(others.0 | with(|server| server.requests.get()).0)
 }
 
@@ -205,7 +206,7 @@ fn go_on(
     reply: &Buffer,
     others: Sources,
     watch: &mut Watch,
-) -> abi::Result<()> {
+) -> abi::Result<Port> {
     let deadline = watch.deadline();
     if watch.has_passed(deadline) {
         let _ = outgoing.send(reply);
@@ -220,14 +221,17 @@ fn send_and_wait(
     reply: &Buffer,
     others: Sources,
     deadline: Time,
-) -> abi::Result<()> {
+) -> abi::Result<Port> {
     let (sources, listening) = (and_requests(others), with(|server| server.listening.get()));
     let open = || Port::open(Mailbox::Main);
     let sent = match outgoing {
         Outgoing::Reply(ticket) if listening => {
             let mut port = open();
             let len = port.stage_buffer(reply);
-            port.reply_wait(ticket, len, sources, deadline)
+            match port.reply_wait(ticket, len, sources, deadline) {
+                Ok(()) => return Ok(port),
+                failed => failed,
+            }
         }
         Outgoing::Answer(answer) if !listening => listen(Some(answer), sources, deadline),
         // There is nothing to send, or a method has run this loop itself and changed `listening`.
@@ -240,6 +244,7 @@ fn send_and_wait(
         Err(abi::Error::Interrupted) => wait::until_arrival(&mut open(), sources, deadline),
         result => result,
     }
+    .map(|()| open())
 }
 
 fn listen(answer: Option<Answer>, sources: Sources, deadline: Time) -> abi::Result<()> {

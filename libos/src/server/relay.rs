@@ -3,7 +3,7 @@
 //! Such requests come through a gate of their own. Each is handled where it arrives, and its answer
 //! is written where it leaves from.
 
-use super::events::{Event, Shortcut, Watch, wait_with};
+use super::events::{Event, Shortcut, Watch, and_requests, wait_with};
 use crate::abi::dtu::{Arrival, Header, Mailbox, Sources, Ticket};
 use crate::abi::{self, Label};
 use crate::cap::ReceiveGate;
@@ -73,16 +73,19 @@ impl<F: FnMut(Label, Caller, &[u8], &mut Relay)> Shortcut for Relaying<'_, F> {
     }
 
     #[inline(always)]
-    fn take(&mut self, port: &mut Port, sources: Sources, watch: &mut Watch) -> abi::Result<()> {
-        let own = self.gate.endpoint();
-        if port.header().source == own { self.run(port, sources, watch) } else { Ok(()) }
+    fn take(&mut self, port: Port, others: Sources, watch: &mut Watch) -> abi::Result<Port> {
+        if port.header().source != self.gate.endpoint() {
+            return Ok(port);
+        }
+        drop(port);
+        self.run(and_requests(others), watch).map(|()| Port::open(Mailbox::Main))
     }
 }
 
 impl<F: FnMut(Label, Caller, &[u8], &mut Relay)> Relaying<'_, F> {
     #[inline(never)]
-    fn run(&mut self, port: &mut Port, sources: Sources, watch: &mut Watch) -> abi::Result<()> {
-        let own = self.gate.endpoint();
+    fn run(&mut self, sources: Sources, watch: &mut Watch) -> abi::Result<()> {
+        let (own, port) = (self.gate.endpoint(), &mut Port::open(Mailbox::Main));
         while let Header { source, label, ticket, arrival, .. } = port.header()
             && source == own
         {

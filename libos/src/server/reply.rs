@@ -37,18 +37,27 @@ pub(super) enum Outgoing {
 }
 
 impl Outgoing {
+    #[inline(always)]
     pub fn send(self, reply: &Buffer) -> Result<()> {
         match self {
-            Self::None => {}
-            Self::Reply(ticket) => {
-                let mut port = Port::open(Mailbox::Main);
-                let len = port.stage_buffer(reply);
-                port.reply(ticket, len)?;
-            }
-            Self::Answer(answer) => drop(sys::syscall(&Syscall::Answer(answer))?),
+            Self::None => Ok(()),
+            Self::Reply(ticket) => send_reply(ticket, reply),
+            Self::Answer(answer) => send_answer(answer),
         }
-        Ok(())
     }
+}
+
+#[inline(never)]
+fn send_reply(ticket: Ticket, reply: &Buffer) -> Result<()> {
+    let mut port = Port::open(Mailbox::Main);
+    let len = port.stage_buffer(reply);
+    Ok(port.reply(ticket, len)?)
+}
+
+#[inline(never)]
+fn send_answer(answer: Answer) -> Result<()> {
+    sys::syscall(&Syscall::Answer(answer))?;
+    Ok(())
 }
 
 /// Sends `cap` with the reply that is being encoded, if that rides on an exchange that is still empty.

@@ -96,7 +96,10 @@ impl Port {
     #[inline(always)]
     pub fn stage_buffer(&mut self, message: &Buffer) -> usize {
         // SAFETY: both have room for a whole number of blocks that holds the message.
-        unsafe { copy_blocks(message.as_ptr(), self.outbox().as_mut_ptr(), message.len()) };
+        unsafe {
+            core::hint::assert_unchecked(message.len() <= message.capacity());
+            copy_blocks(message.as_ptr(), self.outbox().as_mut_ptr(), message.len());
+        }
         message.len()
     }
 

@@ -87,12 +87,12 @@ fn awaited<M: Machine>(
     endpoint: Selector,
     payload: Payload,
 ) -> Option<&mut Sender> {
-    let Sender { gate, credits, .. } = *sender(machine, pe, endpoint)?;
+    let Sender { gate, .. } = *sender(machine, pe, endpoint)?;
     require(payload.len <= gate.max_message_bytes)?;
-    require(credits > 0)?;
     require(behind(machine, gate).ok()?.used == 0)?;
     require(machine.dtu(gate.pe).awaited.contains(Source::endpoint(gate.endpoint)))?;
-    sender(machine, pe, endpoint)
+    let channel = sender(machine, pe, endpoint)?;
+    require(channel.credits > 0).and(Some(channel))
 }
 
 /// `from` begins to wait for `then`, and the wait of `to` ends with its message.

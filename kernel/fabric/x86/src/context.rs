@@ -193,9 +193,11 @@ impl Cpu {
     #[inline(always)]
     pub fn charge(&mut self) {
         let now = Cycles::now();
-        let ran = now.0.wrapping_sub(core::mem::replace(&mut self.charged, now).0);
+        // A slice is far shorter than the low half of the counter takes to go round.
+        let ran = (now.0 as u32).wrapping_sub(self.charged.0 as u32);
+        self.charged = Cycles((now.0 as u32).into());
         let busy = &mut self.running().busy;
-        busy.0 = busy.0.wrapping_add(ran);
+        busy.0 = busy.0.wrapping_add(ran.into());
     }
 
     /// Makes `pe`, a prepared PE of this vCPU, the running one.
@@ -219,12 +221,16 @@ impl Cpu {
 
     #[inline(always)]
     fn load_fs_base(&mut self) {
-        let fs_base = self.running().registers.fs_base;
-        if self.fs_base | fs_base != 0 {
-            core::hint::cold_path();
-            self.fs_base = fs_base;
-            FsBase::write(x86_64::VirtAddr::new_truncate(fs_base));
+        if self.fs_base | self.running().registers.fs_base != 0 {
+            self.write_fs_base();
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_fs_base(&mut self) {
+        self.fs_base = self.running().registers.fs_base;
+        FsBase::write(x86_64::VirtAddr::new_truncate(self.fs_base));
     }
 
     /// Returns from the command that the running PE has just issued.

@@ -219,13 +219,13 @@ impl Noc {
 /// Copies the `len` bytes behind a header, from their end and a header's length at a time. The last
 /// step reaches into the header, so no length needs steps of its own.
 ///
+/// Slots and reply rooms are not cleared, so a copy of more than the payload, or of the header's
+/// padding, would show what their pages held before. The padding is zeroed for that.
+///
 /// # Safety
-/// Both places have room for that, and `to` may be written.
+/// `len` is not zero, both places have room for it, and `to` may be written.
 #[inline(always)]
 unsafe fn copy_payload(from: *const Header, to: *mut Header, len: u16) {
-    if len == 0 {
-        return;
-    }
     // SAFETY: each step moves the bytes from `left` to `left + 32`, with `left` from `len` to 1.
     unsafe {
         asm!(
@@ -241,6 +241,7 @@ unsafe fn copy_payload(from: *const Header, to: *mut Header, len: u16) {
             step = const HEADER_BYTES,
             options(nostack),
         );
+        to.cast::<u128>().add(1).write(0);
     }
 }
 
@@ -280,11 +281,10 @@ impl Machine for Noc {
         // SAFETY: both places are aligned, and the DTU has checked the length against their size.
         // The owner of a mailbox among them is blocked or is the PE whose command this is.
         unsafe {
-            copy_payload(from, to, header.len);
-            // Slots and reply rooms are not cleared, so a copy of the header's padding, or of more
-            // than the payload, would show what their pages held before.
             let Header { label, ticket, len, sender, source, arrival } = header;
-            to.cast::<u128>().add(1).write(0);
+            if len > 0 {
+                copy_payload(from, to, len);
+            }
             ((*to).label, (*to).ticket, (*to).len) = (label, ticket, len);
             ((*to).sender, (*to).source, (*to).arrival) = (sender, source, arrival);
         }
