@@ -142,7 +142,7 @@ fn bad_commands_and_system_calls_get_errors() -> Result<()> {
     let mut call = |bytes: &[u8]| {
         let len = port.stage(bytes)?;
         port.call(Selector::SYSCALL, len, sys::SYSCALL_SLOT, reply, Time::NEVER)?;
-        port.decode::<abi::Result<Reply>>()?
+        port.unpack::<abi::Result<Reply>>()?
     };
     for garbage in [&[][..], &[0], &[0x7f], &[2, 1, 1], &[0xff; 100]] {
         assert_eq!(call(garbage), Err(abi::Error::Malformed));

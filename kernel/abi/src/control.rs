@@ -1,9 +1,8 @@
 //! What only a kernel may ask of the fabric, and only for the other PEs of its own group.
 
-use serde::{Deserialize, Serialize};
-
 use crate::dtu::CallSlot;
 use crate::object::Channel;
+use crate::packed::Packed;
 use crate::{
     Generation, GroupId, PAGE_SIZE, PeId, PhysAddr, ProgramName, Region, Rights, Selector, Span,
     VirtAddr, layout,
@@ -34,7 +33,7 @@ pub const fn link_to(group: GroupId) -> Selector {
 }
 
 /// The pages that every PE needs, in one block that its kernel supplies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Packed)]
 pub struct PePages(pub PhysAddr);
 
 impl PePages {
@@ -67,7 +66,7 @@ impl PePages {
 }
 
 /// The slots of a receive endpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub struct Slots {
     pub base: PhysAddr,
     pub count: u16,
@@ -88,7 +87,7 @@ impl Slots {
 }
 
 /// What an endpoint is to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Binding {
     Send(Channel),
     Receive { generation: Generation, slots: Slots },
@@ -97,7 +96,7 @@ pub enum Binding {
     Interrupt { line: u8 },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Control {
     /// Gives a PE that is off its pages: an address space with only the mailboxes in it, and
     /// inactive endpoints.

@@ -4,12 +4,14 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::packed::Packed;
+
 pub type Result<T> = core::result::Result<T, Error>;
 
 macro_rules! errors {
     ($($name:ident => $text:literal,)*) => {
         /// Why a DTU command or a system call failed.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
         #[non_exhaustive]
         pub enum Error {
             $(#[doc = $text] $name,)*

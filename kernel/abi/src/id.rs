@@ -5,6 +5,7 @@ use core::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::object::Kind;
+use crate::packed::Packed;
 
 /// The most groups, and so kernels, in a system.
 pub const MAX_GROUPS: usize = 64;
@@ -19,7 +20,7 @@ macro_rules! numbers {
     ($($(#[$doc:meta])* $name:ident($int:ty);)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize)]
+        #[derive(Serialize, Deserialize, Packed)]
         #[repr(transparent)]
         pub struct $name(pub $int);
 
@@ -68,7 +69,9 @@ impl Selector {
 }
 
 /// One run of one program on one PE. It never repeats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Packed,
+)]
 pub struct VpeId(pub u64);
 
 impl VpeId {
@@ -99,7 +102,7 @@ impl fmt::Display for VpeId {
 /// From the top: the holder's PE (10 bits), the low bits of its VPE's number on that PE (10), the
 /// kind (4) and an object id (40). Object ids count up for as long as the PE exists, so a key
 /// never repeats.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Packed)]
 pub struct Key(#[serde(with = "postcard::fixint::le")] u64);
 
 impl Key {
@@ -145,7 +148,9 @@ impl fmt::Debug for Key {
 }
 
 /// A moment on the fabric's clock, in nanoseconds since boot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Packed,
+)]
 pub struct Time(pub u64);
 
 impl Time {

@@ -1,31 +1,56 @@
 //! Short byte strings that need no heap.
 
 use core::fmt;
+use core::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::packed::{Packed, Reader, Writer};
+
 /// Up to 47 bytes that ride along with an exchange, from client to service or back.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Note {
-    bytes: [u8; Self::CAPACITY],
-    len: u8,
-}
+///
+/// It is packed as it is kept: room for them all, and then their number.
+#[derive(Clone, Copy, Eq)]
+pub struct Note([u8; Self::CAPACITY + 1]);
 
 impl Note {
     pub const CAPACITY: usize = 47;
-    pub const EMPTY: Self = Self { bytes: [0; Self::CAPACITY], len: 0 };
+    pub const EMPTY: Self = Self([0; _]);
 
     /// A copy of `bytes`, if they fit.
     #[inline]
     pub fn new(bytes: &[u8]) -> Option<Self> {
-        let mut note = Self { len: bytes.len() as u8, ..Self::EMPTY };
-        note.bytes.get_mut(..bytes.len())?.copy_from_slice(bytes);
+        Self::fill(|room| {
+            room.get_mut(..bytes.len())?.copy_from_slice(bytes);
+            Some(bytes.len())
+        })
+    }
+
+    /// The bytes that `write` puts at the start of the room. It returns their number, if they fit.
+    #[inline(always)]
+    pub fn fill(write: impl FnOnce(&mut [u8; Self::CAPACITY]) -> Option<usize>) -> Option<Self> {
+        let mut note = Self::EMPTY;
+        let [room @ .., len] = &mut note.0;
+        *len = write(room).filter(|&len| len <= Self::CAPACITY)? as u8;
         Some(note)
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.len as usize]
+        let [room @ .., len] = &self.0;
+        &room[..usize::from(*len)]
+    }
+}
+
+impl PartialEq for Note {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes() == other.bytes()
+    }
+}
+
+impl Hash for Note {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bytes().hash(state);
     }
 }
 
@@ -35,23 +60,37 @@ impl fmt::Debug for Note {
     }
 }
 
-impl Serialize for Note {
-    #[inline]
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.bytes())
-    }
-}
+impl Packed for Note {
+    const MOST_BYTES: usize = size_of::<Self>();
 
-impl<'de> Deserialize<'de> for Note {
-    #[inline]
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(<&[u8]>::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("too long"))
+    #[inline(always)]
+    fn write(&self, writer: &mut Writer) {
+        writer.put(self.0);
+    }
+
+    #[inline(always)]
+    fn read(reader: &mut Reader) -> Option<Self> {
+        let [.., len] = *reader.peek::<{ Self::MOST_BYTES }>();
+        (usize::from(len) <= Self::CAPACITY).then(|| Self(reader.take()))
     }
 }
 
 /// What a VPE is called in listings and crash reports.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Packed)]
 pub struct ProgramName(Note);
+
+impl Serialize for ProgramName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0.bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for ProgramName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let note = Note::new(<&[u8]>::deserialize(deserializer)?);
+        note.map(Self).ok_or_else(|| de::Error::custom("too long"))
+    }
+}
 
 impl ProgramName {
     /// As much of `name` as fits in 47 bytes.

@@ -4,13 +4,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::object::{Limits, Object};
+use crate::packed::Packed;
 use crate::{GroupId, Key, PeId, ProgramName, Rights, Selector, VpeId};
 
 /// A place in a listing. The first is `Cursor(0)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub struct Cursor(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Query {
     Kernel,
     Vpe(Cursor),
@@ -18,7 +19,7 @@ pub enum Query {
 }
 
 /// The answer to a [`Query`], with the cursor of the next record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Record {
     Kernel(KernelInfo),
     Vpe(VpeInfo, Cursor),
@@ -27,7 +28,7 @@ pub enum Record {
     Skipped(Cursor),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct KernelInfo {
     pub group: GroupId,
     /// The kernel's own PE counts as used.
@@ -43,7 +44,7 @@ pub struct KernelInfo {
 }
 
 /// What a kernel has done since boot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Traffic {
     pub syscalls: u64,
     /// Inter-kernel messages.
@@ -56,7 +57,7 @@ pub struct Traffic {
     pub revoked: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct VpeInfo {
     pub id: VpeId,
     pub name: ProgramName,
@@ -77,7 +78,7 @@ pub struct Usage {
 }
 
 /// What a VPE is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub enum Activity {
     /// Created, and not yet started.
     Loading,
@@ -93,7 +94,7 @@ pub enum Activity {
     Exiting,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct CapabilityInfo {
     pub key: Key,
     pub parent: Option<Key>,

@@ -7,12 +7,14 @@
 //! | program and kernel | [`syscall`], [`object`], [`inspect`] |
 //! | launcher and guest | [`boot`], [`cost`], `system`, [`log`], [`console`], [`trace`], [`debug`] |
 //!
-//! Structured values travel in the encoding of [`wire`].
+//! What goes to and from a kernel is [`packed`]. Other values travel in the encoding of [`wire`].
 
 #![cfg_attr(not(test), no_std)]
 
 #[cfg(feature = "system")]
 extern crate alloc;
+// The name that derived code uses.
+extern crate self as skerry_abi;
 
 pub mod boot;
 pub mod console;
@@ -28,6 +30,7 @@ pub mod layout;
 pub mod log;
 mod memory;
 pub mod object;
+pub mod packed;
 mod rights;
 pub mod syscall;
 #[cfg(feature = "system")]

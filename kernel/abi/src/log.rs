@@ -6,6 +6,7 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::packed::Packed;
 use crate::{GroupId, PeId, ProgramName};
 
 /// The I/O port of QEMU's `isa-debugcon` device.
@@ -30,7 +31,7 @@ pub enum Level {
 }
 
 /// Why a program stopped without exiting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 #[non_exhaustive]
 pub enum Fault {
     Panic,

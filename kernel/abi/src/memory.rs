@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::packed::Packed;
 use crate::{Error, Result};
 
 /// The unit of allocation and mapping, in bytes.
@@ -11,7 +12,7 @@ macro_rules! addresses {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize)]
+        #[derive(Serialize, Deserialize, Packed)]
         #[repr(transparent)]
         pub struct $name(pub u64);
 
@@ -34,7 +35,7 @@ addresses! {
 }
 
 /// A run of bytes, ports, names or groups.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Span {
     pub start: u64,
     pub len: u64,
@@ -77,7 +78,7 @@ impl Span {
 }
 
 /// What lies behind a memory address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub enum Space {
     Dram,
     /// A device's registers: mapped uncached, or accessed 1, 2, 4 or 8 aligned bytes at a time.
@@ -87,7 +88,7 @@ pub enum Space {
 }
 
 /// Bytes in one [`Space`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Region {
     pub space: Space,
     pub span: Span,

@@ -4,10 +4,11 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::packed::Packed;
 use crate::{Badge, Error, Generation, Label, NameId, PeId, Region, Result, Rights, Span, VpeId};
 
 /// Where messages go: one receive endpoint, for as long as it keeps its generation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Gate {
     pub pe: PeId,
     pub endpoint: u8,
@@ -16,7 +17,7 @@ pub struct Gate {
 }
 
 /// The right to send to a [`Gate`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Channel {
     pub gate: Gate,
     pub label: Label,
@@ -25,7 +26,7 @@ pub struct Channel {
 }
 
 /// How much one VPE may make its kernel hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Limits {
     /// Capabilities, links to their children in other groups, and table space.
     pub capabilities: u32,
@@ -48,7 +49,7 @@ impl Limits {
 
 /// What a capability refers to. It holds all that is needed to use it, so that no kernel has to
 /// ask another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub enum Object {
     /// A VPE. Its only child stands for the VPE's life: revoking that ends it.
     Vpe(VpeId),
@@ -83,7 +84,7 @@ pub enum Object {
 }
 
 /// The variants of [`Object`], as they appear in keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub enum Kind {
     Vpe,
     Memory,
@@ -119,7 +120,7 @@ impl fmt::Display for Kind {
 }
 
 /// How a child is to be less than its parent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Narrowing {
     /// The child keeps those of its parent's rights that are also here.
     pub rights: Rights,

@@ -4,6 +4,8 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::packed::{Packed, Reader, Writer};
+
 bitflags::bitflags! {
     /// What a capability allows. A child never has a right that its parent lacks.
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,6 +32,20 @@ bitflags::bitflags! {
         const READ_WRITE = Self::READ.bits() | Self::WRITE.bits();
         /// The rights that a page can have.
         const ACCESS = Self::READ_WRITE.bits() | Self::EXECUTE.bits();
+    }
+}
+
+impl Packed for Rights {
+    const MOST_BYTES: usize = u16::MOST_BYTES;
+
+    #[inline(always)]
+    fn write(&self, writer: &mut Writer) {
+        self.bits().write(writer);
+    }
+
+    #[inline(always)]
+    fn read(reader: &mut Reader) -> Option<Self> {
+        u16::read(reader).map(Self::from_bits_retain)
     }
 }
 

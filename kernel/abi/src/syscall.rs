@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::inspect::{Query, Record};
 use crate::log::Fault;
 use crate::object::{Kind, Limits, Narrowing, Object};
+use crate::packed::Packed;
 use crate::{
     Badge, GroupId, Key, Label, NameId, Note, ProgramName, Rights, Selector, Span, Time, VirtAddr,
     VpeId,
@@ -20,7 +21,7 @@ pub const MAX_SYSCALL_BYTES: u16 = 224;
 /// The credits of a session, and of the endpoint for system calls.
 pub const SESSION_CREDITS: u8 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Syscall {
     /// Makes a capability to zeroed, whole pages of DRAM, borrowed from another group if need be.
     Allocate { into: Selector, bytes: u64 },
@@ -105,7 +106,7 @@ impl Syscall {
 }
 
 /// What a revoke removes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Scope {
     /// The capability and its descendants.
     Whole,
@@ -114,7 +115,7 @@ pub enum Scope {
 }
 
 /// The shape in which a capability arrives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Form {
     Plain,
     /// With its endpoint configured, if it is of a kind that has one.
@@ -124,14 +125,14 @@ pub enum Form {
 }
 
 /// A service's decision on an exchange. An answer to a cancelled exchange is ignored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub struct Answer {
     pub exchange: Key,
     pub verdict: Verdict,
     pub note: Note,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub enum Verdict {
     /// No capability moves. The note still reaches the client.
     Decline,
@@ -142,7 +143,7 @@ pub enum Verdict {
 }
 
 /// What a kernel tells a listening VPE.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Notice {
     /// A client wants an exchange, and waits for an [`Answer`].
     Exchange { exchange: Key, origin: Origin, direction: Direction, note: Note },
@@ -153,20 +154,20 @@ pub enum Notice {
 }
 
 /// The capability through which a client asks. Kernels vouch for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Origin {
     Name { name: NameId, badge: Option<Badge> },
     Session { label: Label, rights: Rights },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Direction {
     Obtain,
     Delegate(Kind),
 }
 
 /// How a VPE ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub enum ExitStatus {
     Exited(u8),
     Killed,
@@ -200,7 +201,7 @@ impl fmt::Display for ExitStatus {
 }
 
 /// A capability as its holder may see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Packed)]
 pub struct Description {
     pub key: Key,
     pub object: Object,
@@ -209,7 +210,7 @@ pub struct Description {
 }
 
 /// A kernel replies with a `Result<Reply>`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Reply {
     Done,
     Described(Description),

@@ -1,44 +1,26 @@
 //! The references in docs/ have a row for every call, command and error, and for nothing else.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
+use std::fmt::Debug;
 
-use serde::Deserialize;
-use serde::de::value::StrDeserializer;
 use skerry_abi::Error;
 use skerry_abi::control::Control;
 use skerry_abi::dtu::{COMMAND_BASE, Command};
+use skerry_abi::packed::{self, Packed, Room};
 use skerry_abi::syscall::{Notice, Syscall};
 
 const DTU: &str = include_str!("../../../docs/dtu.md");
 const SYSTEM_CALLS: &str = include_str!("../../../docs/system-calls.md");
 
-/// The error of asking for a variant that an enum lacks, which lists those that it has.
-#[derive(Debug)]
-struct Variants(&'static [&'static str]);
-
-impl serde::de::Error for Variants {
-    fn custom<T: Display>(message: T) -> Self {
-        panic!("not an enum: {message}")
-    }
-
-    fn unknown_variant(_: &str, variants: &'static [&'static str]) -> Self {
-        Self(variants)
-    }
-}
-
-impl std::error::Error for Variants {}
-
-impl Display for Variants {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:?}", self.0)
-    }
-}
-
-/// Each variant's name, with its number.
-fn variants<T: for<'a> Deserialize<'a> + fmt::Debug>() -> BTreeSet<(String, u64)> {
-    let Variants(names) = T::deserialize(StrDeserializer::new("")).unwrap_err();
-    names.iter().map(|name| name.to_string()).zip(0..).collect()
+/// Each variant's name, with its number. Zeros are a value of any field.
+fn variants<T: Packed + Debug>() -> BTreeSet<(String, u64)> {
+    let variant = |number| {
+        let mut room: Room = [0; _];
+        room[0] = number;
+        let value: T = (1..=T::MOST_BYTES).find_map(|len| packed::unpack(&room, len).ok())?;
+        Some((format!("{value:?}").split([' ', '(']).next()?.to_owned(), number.into()))
+    };
+    (0..=u8::MAX).filter_map(variant).collect()
 }
 
 /// The first two cells of each row of the tables that have `heading` over their first column.

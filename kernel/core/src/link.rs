@@ -135,16 +135,19 @@ impl Kernel {
         };
 
         let alike = backlog.iter().take_while(|entry| discriminant(*entry) == discriminant(first));
-        let (mut keys, mut entries) = (Keys::new(), 0);
+        let (mut keys, mut entries) = (None::<Keys>, 0);
         for entry in alike.take(self.config.keys_per_message) {
             entries += 1;
             if let Entry::Revoke(id) | Entry::Unlink(id) = *entry {
                 let node = &self.tree[id];
                 if node.role != Role::Edge || node.state != State::Gone {
-                    keys.push(node.key);
+                    match &mut keys {
+                        Some(keys) => keys.rest.push(node.key),
+                        None => keys = Some(Keys::one(node.key)),
+                    }
                 }
             }
         }
-        Some(((!keys.is_empty()).then(|| wrap(keys)), entries))
+        Some((keys.map(wrap), entries))
     }
 }

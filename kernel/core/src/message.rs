@@ -1,9 +1,11 @@
 //! What kernels say to each other. They trust one another, so a message is never checked.
 
-use arrayvec::ArrayVec;
-use serde::{Deserialize, Serialize};
+use alloc::vec::Vec;
+use core::{fmt, iter};
+
 use skerry_abi::inspect::Query;
 use skerry_abi::object::{Gate, Limits, Object};
+use skerry_abi::packed::{Packed, Reader, Writer};
 use skerry_abi::syscall::{ExitStatus, Form, Reply};
 use skerry_abi::{
     Badge, Error, Key, Label, NameId, Note, ProgramName, Rights, Selector, VirtAddr, VpeId,
@@ -12,9 +14,64 @@ use skerry_abi::{
 /// The most keys that fit in one message.
 pub const KEYS_PER_MESSAGE: usize = 24;
 
-pub type Keys = ArrayVec<Key, KEYS_PER_MESSAGE>;
+/// From one to [`KEYS_PER_MESSAGE`] keys. Most messages have one, which takes no heap.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Keys {
+    pub(crate) first: Key,
+    pub(crate) rest: Vec<Key>,
+}
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+impl Keys {
+    #[inline]
+    pub fn one(first: Key) -> Self {
+        Self { first, rest: Vec::new() }
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = &Key> + Clone {
+        iter::once(&self.first).chain(&self.rest)
+    }
+
+    pub fn contains(&self, key: Key) -> bool {
+        self.first == key || self.rest.contains(&key)
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+impl Packed for Keys {
+    const MOST_BYTES: usize = 1 + KEYS_PER_MESSAGE * Key::MOST_BYTES;
+
+    #[inline(always)]
+    fn write(&self, writer: &mut Writer) {
+        self.first.write(writer);
+        (self.rest.len() as u8).write(writer);
+        self.rest.iter().for_each(|key| key.write(writer));
+    }
+
+    #[inline(always)]
+    fn read(reader: &mut Reader) -> Option<Self> {
+        let first = Key::read(reader)?;
+        let rest = match usize::from(u8::read(reader)?) {
+            0 => Vec::new(),
+            KEYS_PER_MESSAGE.. => return None,
+            more => {
+                let mut rest = alloc::vec![first; more];
+                for key in &mut rest {
+                    *key = Key::read(reader)?;
+                }
+                rest
+            }
+        };
+        Some(Self { first, rest })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Message {
     /// Gets exactly one `Outcome`. `id` is a fresh key of the caller, and becomes the child's key
     /// if the caller is to get one.
@@ -60,7 +117,7 @@ pub enum Message {
 }
 
 /// What one kernel asks of another, or of itself, for one of its VPEs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Ask {
     Obtain {
         target: Target,
@@ -96,7 +153,7 @@ pub enum Ask {
 }
 
 /// The service that an exchange is with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Target {
     /// The receiving kernel's instance of a name.
     Name {
@@ -111,14 +168,14 @@ pub enum Target {
 }
 
 /// What a child is to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub struct Offer {
     pub parent: Key,
     pub object: Object,
     pub rights: Rights,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Packed)]
 pub enum Outcome {
     /// The caller's child is linked to its parent.
     Linked {
@@ -144,33 +201,20 @@ pub enum Outcome {
 #[cfg(test)]
 mod tests {
     use skerry_abi::object::Kind;
-    use skerry_abi::syscall::MAX_SYSCALL_BYTES;
-    use skerry_abi::{Generation, PeId, Span, wire};
+    use skerry_abi::packed;
 
     use super::*;
 
     #[test]
-    fn the_longest_messages_fit_a_slot() {
-        let key = Key::new(VpeId(u64::MAX), Kind::System, 0);
-        let gate = Gate {
-            pe: PeId(1023),
-            endpoint: 54,
-            generation: Generation(u32::MAX),
-            max_message_bytes: u16::MAX,
-        };
-        let object =
-            Object::Name { names: Span::new(u64::MAX, u64::MAX), badge: Some(Badge(u32::MAX)) };
-        let ask = Ask::Delegate {
-            target: Target::Session { gate, label: Label(u64::MAX), rights: Rights::all() },
-            offer: Offer { parent: key, object, rights: Rights::all() },
-            note: Note::new(&[0; Note::CAPACITY]).unwrap(),
-        };
-        for message in
-            [Message::Request { id: key, ask }, Message::Unlink([key; KEYS_PER_MESSAGE].into())]
-        {
-            let mut slot = [0; MAX_SYSCALL_BYTES as usize];
-            let len = wire::encode(&message, &mut slot).unwrap();
-            assert_eq!(wire::decode(&slot[..len]), Ok(message));
-        }
+    fn a_message_has_room_for_its_keys_and_no_more() {
+        let key = |object| Key::new(VpeId(7), Kind::Memory, object);
+        let rest = (1..KEYS_PER_MESSAGE as u64).map(key).collect();
+        let message = Message::Unlink(Keys { first: key(0), rest });
+        let mut bytes: Vec<_> = packed::to_bytes(&message).collect();
+        assert_eq!(packed::from_bytes(&bytes), Ok(message));
+
+        bytes[1 + Key::MOST_BYTES] += 1;
+        bytes.extend(packed::to_bytes(&key(99)));
+        assert_eq!(packed::from_bytes::<Message>(&bytes), Err(Error::Malformed));
     }
 }

@@ -59,7 +59,7 @@ impl Dtu {
         match (header.source, header.arrival) {
             _ if arrived.is_err() => Event::Work,
             (SYSCALLS, Arrival::Call) => {
-                Event::Syscall { caller: sender, ticket: header.ticket, call: port.decode() }
+                Event::Syscall { caller: sender, ticket: header.ticket, call: port.unpack() }
             }
             (SYSCALLS, Arrival::Fault) => {
                 Event::Fault { vpe: sender, fault: port.decode().expect("the fabric wrote it") }
@@ -68,7 +68,7 @@ impl Dtu {
             (SYSCALLS, _) => Event::Work,
             (LINKS, _) => Event::Message {
                 from: GroupId(header.label.0 as u8),
-                message: port.decode().expect("a kernel wrote it"),
+                message: port.unpack().expect("a kernel wrote it"),
             },
             _ => Event::Credit,
         }
@@ -92,15 +92,12 @@ impl Fabric for Dtu {
     #[inline]
     fn reply(&mut self, ticket: Ticket, reply: &Result<Reply>) {
         self.flush();
-        self.unsent = Some((ticket, self.main.encode(reply).expect("a reply fits a mailbox")));
+        self.unsent = Some((ticket, self.main.pack(reply)));
     }
 
     fn try_send(&mut self, to: GroupId, message: &Message) -> bool {
-        match self
-            .spare
-            .encode(message)
-            .and_then(|len| self.spare.send(link_to(to), len, Time::ZERO))
-        {
+        let len = self.spare.pack(message);
+        match self.spare.send(link_to(to), len, Time::ZERO) {
             Ok(()) => true,
             Err(Error::NotSent) => false,
             Err(error) => panic!("the link to kernel {to} failed: {error}"),

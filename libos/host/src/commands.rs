@@ -6,7 +6,7 @@ use skerry_abi::inspect::Usage;
 use skerry_abi::log::Fault;
 use skerry_abi::{
     Error, Label, PeId, PhysAddr, ProgramName, Region, Result, Rights, Selector, Space, Span, Time,
-    VirtAddr, layout, wire,
+    VirtAddr, layout, packed, wire,
 };
 use skerry_dtu::{self as dtu, Machine as _, Patience, Progress, Table, Target};
 
@@ -124,7 +124,7 @@ impl Machine {
                 Ok(Progress::Done)
             }
             Command::Control { payload } if is_kernel(pe) => {
-                self.control(pe, payload.mailbox, wire::decode(outbox)?).map(done)
+                self.control(pe, payload.mailbox, packed::from_bytes(outbox)?).map(done)
             }
             Command::Control { .. } => Err(Error::NotPrivileged),
             // The rest is about registers, which a thread does not show.

@@ -163,7 +163,7 @@ pub(super) fn wait_with(
             go_on(outgoing, &reply, others, &mut watch)
         } else if source == NOTICES {
             with(|server| server.listening.set(false));
-            let syscall::Reply::Notice(notice) = port.decode::<abi::Result<_>>()?? else {
+            let syscall::Reply::Notice(notice) = port.unpack::<abi::Result<_>>()?? else {
                 return Err(Error::InvalidData);
             };
             drop(port);
@@ -249,7 +249,7 @@ fn send_and_wait(
 
 fn listen(answer: Option<Answer>, sources: Sources, deadline: Time) -> abi::Result<()> {
     let mut port = Port::open(Mailbox::Main);
-    let len = port.encode(&Syscall::Listen { answer })?;
+    let len = port.pack(&Syscall::Listen { answer });
     with(|server| server.listening.set(true));
     let mut result = port.call(Selector::SYSCALL, len, LISTEN_SLOT, sources, deadline);
     // The kernel always makes room soon, and an answer must not be lost to the deadline.

@@ -36,7 +36,7 @@ pub const SYSCALL_SLOT: CallSlot = CallSlot::new(0);
 #[inline(always)]
 pub fn syscall(call: &Syscall) -> Result<Reply> {
     let mut port = Port::open(Mailbox::Spare);
-    let len = port.encode(call)?;
+    let len = port.pack(call);
     exchange(&mut port, len)
 }
 
@@ -47,7 +47,7 @@ fn exchange(port: &mut Port, len: usize) -> Result<Reply> {
         result = match result {
             // The usual reply is worth telling apart without decoding it.
             Ok(()) if port.inbox() == DONE => return Ok(Reply::Done),
-            Ok(()) => return port.decode()?,
+            Ok(()) => return port.unpack()?,
             Err(Error::NotSent) => {
                 port.call(Selector::SYSCALL, len, SYSCALL_SLOT, reply, Time::NEVER)
             }
@@ -83,6 +83,6 @@ mod tests {
 
     #[test]
     fn done_is_recognised_by_its_real_encoding() {
-        assert_eq!(skerry_abi::wire::decode::<Result<Reply>>(&DONE), Ok(Ok(Reply::Done)));
+        assert_eq!(skerry_abi::packed::from_bytes::<Result<Reply>>(&DONE), Ok(Ok(Reply::Done)));
     }
 }

@@ -11,6 +11,7 @@ use skerry_abi::control::Control;
 use skerry_abi::dtu::{
     CallSlot, Command, HEADER_BYTES, Header, MAX_MESSAGE_BYTES, Mailbox, Payload, Sources, Ticket,
 };
+use skerry_abi::packed::{self, Packed, Room};
 use skerry_abi::{Error, Result, Selector, Time, wire};
 
 use crate::platform::{BLOCK_BYTES, copy_blocks, issue, mailboxes};
@@ -125,6 +126,20 @@ impl Port {
         wire::decode(self.inbox())
     }
 
+    /// Packs `value` in the outbox, and returns its length.
+    #[inline(always)]
+    pub fn pack(&mut self, value: &impl Packed) -> usize {
+        packed::pack(value, self.outbox().first_chunk_mut().expect("an outbox has the room"))
+    }
+
+    #[inline(always)]
+    pub fn unpack<T: Packed>(&self) -> Result<T> {
+        const { assert!(size_of::<Room>() <= MAX_MESSAGE_BYTES) };
+        let payload = self.place(self.mailbox.inbox_offset()).wrapping_add(HEADER_BYTES);
+        // SAFETY: the room lies within the inbox, which changes only during a command of this port.
+        packed::unpack(unsafe { &*payload.cast::<Room>() }, self.header().len.into())
+    }
+
     #[inline(always)]
     fn payload(&self, len: usize) -> Payload {
         Payload { mailbox: self.mailbox, len: len.min(u16::MAX.into()) as u16 }
@@ -207,7 +222,7 @@ impl Port {
     /// See [`Command::Control`].
     #[inline(always)]
     pub fn control(&mut self, control: &Control) -> Result<()> {
-        let len = self.encode(control)?;
+        let len = self.pack(control);
         issue(Command::Control { payload: self.payload(len) }).map(drop)
     }
 }

@@ -279,14 +279,14 @@ impl<'a> Spotter<'a> {
                 let full = ahead().count() == window && back().count() == window;
                 let crosses = back().any(|other| matches!(other, Message::Revoke(_)));
                 self.note(Race::RevokesCross, full && crosses);
-                let linked = |id: Key, object: Object| keys.contains(&id.with_kind(object.kind()));
+                let linked = |id: Key, object: Object| keys.contains(id.with_kind(object.kind()));
                 for earlier in ahead() {
                     match *earlier {
                         Message::Outcome { id, outcome: Outcome::Linked { offer, .. } } => {
                             self.note(Race::RevokeBehindAnswer, linked(id, offer.object))
                         }
                         Message::Commit { child } => {
-                            self.note(Race::RevokeBehindCommit, keys.contains(&child))
+                            self.note(Race::RevokeBehindCommit, keys.contains(child))
                         }
                         _ => {}
                     }

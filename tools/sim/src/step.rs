@@ -11,7 +11,7 @@ use skerry_abi::{GroupId, PeId, Selector};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
     /// A program sends a system call, which waits at its kernel until that takes it.
-    Call(PeId, Syscall),
+    Call(PeId, #[serde(with = "as_packed")] Syscall),
     /// A program sends its kernel these bytes.
     Garble(PeId, Vec<u8>),
     /// A service answers the oldest exchange that `client` has asked it for.
@@ -52,5 +52,20 @@ impl Step {
             | Self::Crash(pe) => Some(pe),
             _ => None,
         }
+    }
+}
+
+/// A trace keeps a system call as the bytes that a program sends.
+mod as_packed {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+    use skerry_abi::packed;
+    use skerry_abi::syscall::Syscall;
+
+    pub fn serialize<S: Serializer>(call: &Syscall, serializer: S) -> Result<S::Ok, S::Error> {
+        packed::to_bytes(call).collect::<Vec<_>>().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Syscall, D::Error> {
+        packed::from_bytes(&Vec::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }

@@ -108,10 +108,7 @@ pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut C
         Command::Resume { frame } => upcall::restore(cpu, frame),
 
         Command::Control { .. } if !cpu.running().is_kernel => Err(Error::NotPrivileged),
-        Command::Control { payload } => {
-            let bytes = outbox(cpu, payload)?;
-            control::run(cpu, payload.mailbox, bytes).map(|()| 0)
-        }
+        Command::Control { payload } => control::run(cpu, payload).map(|()| 0),
     });
     finish(cpu, Error::pack(result))
 }

@@ -1,20 +1,23 @@
 //! A kernel's commands. The fabric checks which PE they are for, and trusts them about memory.
 
 use skerry_abi::control::{Binding, Control, MAX_ZERO_BYTES};
-use skerry_abi::dtu::{Arrival, Header, Mailbox, Source, Ticket};
+use skerry_abi::dtu::{Arrival, Header, Payload, Source, Ticket};
 use skerry_abi::inspect::{Activity, Usage};
 use skerry_abi::log::Speaker;
+use skerry_abi::packed::{self, Room};
 use skerry_abi::{Error, Label, MAX_PES, PeId, Result, wire};
 use skerry_dtu::{self as dtu, Machine, Table};
 
+use crate::command::outbox;
 use crate::context::{self, Context};
 use crate::cpu::Cpu;
 use crate::noc::{self, Noc};
 use crate::{debug, nvm, physical, report, trace};
 
-/// Carries out the encoded control of the running kernel.
-pub fn run(cpu: &mut Cpu, mailbox: Mailbox, bytes: &[u8]) -> Result<()> {
-    match wire::decode(bytes)? {
+/// Carries out the control in the running kernel's outbox.
+pub fn run(cpu: &mut Cpu, Payload { mailbox, len }: Payload) -> Result<()> {
+    let room = outbox(cpu, Payload { mailbox, len: size_of::<Room>() as u16 })?;
+    match packed::unpack(room.try_into().expect("it has that length"), len.into())? {
         Control::Prepare { pe, pages, name } => {
             on_pe(cpu, pe, |noc| dtu::prepare(noc, pe, pages))?;
             let speaker = Speaker { name, pe, ..cpu.running().speaker };

@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use elf::ElfBytes;
 use elf::endian::LittleEndian;
+use skerry_abi::packed;
 use skerry_abi::syscall::{Direction, Notice, Origin, Reply, Syscall};
 use skerry_abi::trace::METHODS_SECTION;
-use skerry_abi::wire;
 use skerry_core::Message;
 
 /// The library OS's own requests, from opcode 1 on.
@@ -68,7 +68,7 @@ impl Methods {
     }
 
     pub fn system_call(&self, bytes: &[u8]) -> Caption {
-        match wire::decode(bytes) {
+        match packed::from_bytes(bytes) {
             Ok(call @ Syscall::Obtain { note, .. }) => {
                 Caption::of(&call).and(self.name(note.bytes()))
             }
@@ -79,7 +79,7 @@ impl Methods {
 
     /// A kernel's reply. One that brings a notice is named after the work that it causes.
     pub fn kernel_reply(&self, bytes: &[u8]) -> (Option<&str>, Option<String>) {
-        let Ok(reply) = wire::decode::<skerry_abi::Result<Reply>>(bytes) else {
+        let Ok(reply) = packed::from_bytes::<skerry_abi::Result<Reply>>(bytes) else {
             return (None, None);
         };
         let Ok(Reply::Notice(notice)) = reply else { return (None, Some(format!("{reply:?}"))) };
@@ -96,7 +96,7 @@ impl Methods {
 
 /// What one kernel says to another.
 pub fn kernel_message(bytes: &[u8]) -> Caption {
-    match wire::decode(bytes) {
+    match packed::from_bytes(bytes) {
         Ok(message @ Message::Request { ask, .. }) => {
             Caption::of(&message).and(Some(&Caption::of(&ask).name))
         }

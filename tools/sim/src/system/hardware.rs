@@ -5,9 +5,8 @@ use std::rc::Rc;
 
 use skerry_abi::control::{Binding, Control, ENDPOINT_BYTES, PePages, Slots};
 use skerry_abi::dtu::{Arrival, Header, Mailbox, Payload, Source, Sources, Ticket};
-use skerry_abi::{
-    Error, Label, PeId, PhysAddr, Region, Result, Rights, Selector, Span, VpeId, wire,
-};
+use skerry_abi::packed::{self, Packed};
+use skerry_abi::{Error, Label, PeId, PhysAddr, Region, Result, Rights, Selector, Span, VpeId};
 use skerry_dtu::{self as dtu, Dtu, Endpoint, Machine, Patience, Table, Target};
 
 use super::pages::PageTable;
@@ -216,10 +215,10 @@ impl Hardware {
     }
 
     /// Puts a value in the outbox of `pe`.
-    pub fn encode(&mut self, pe: PeId, value: &impl serde::Serialize) -> Result<Payload> {
-        let mut buffer = [0; 256];
-        let len = wire::encode(value, &mut buffer)?;
-        Ok(self.write(pe, &buffer[..len]))
+    pub fn pack(&mut self, pe: PeId, value: &impl Packed) -> Payload {
+        let mut room = [0; _];
+        let len = packed::pack(value, &mut room);
+        self.write(pe, &room[..len])
     }
 
     /// Forgets a message that has been sent, so that it does not tell two states apart.

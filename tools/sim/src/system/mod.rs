@@ -18,7 +18,7 @@ use skerry_abi::control::{Control, SYSCALL_ENDPOINT};
 use skerry_abi::dtu::{Arrival, Source, Ticket};
 use skerry_abi::inspect::{CapabilityInfo, Usage};
 use skerry_abi::syscall::{Reply, Syscall};
-use skerry_abi::{Error, GroupId, Key, PeId, Result, Time, VpeId, wire};
+use skerry_abi::{Error, GroupId, Key, PeId, Result, Time, VpeId, packed, wire};
 use skerry_core::{Event, Fabric, Message};
 use skerry_dtu as dtu;
 
@@ -183,7 +183,7 @@ impl System {
                     seen.push(Observation::Faulted(caller));
                     return Some(Event::Fault { vpe: caller, fault: wire::decode(&bytes).ok()? });
                 }
-                let call = wire::decode(&bytes);
+                let call = packed::from_bytes(&bytes);
                 seen.push(Observation::Took { caller, ticket, call });
                 Some(Event::Syscall { caller, ticket, call })
             }
@@ -236,8 +236,8 @@ impl Effects<'_> {
 impl Fabric for Effects<'_> {
     fn reply(&mut self, ticket: Ticket, reply: &Result<Reply>) {
         let pe = self.pe();
-        let payload = self.hardware.encode(pe, reply);
-        match payload.and_then(|payload| dtu::reply(self.hardware, pe, ticket, payload)) {
+        let payload = self.hardware.pack(pe, reply);
+        match dtu::reply(self.hardware, pe, ticket, payload) {
             // Whether the caller should still have been there is for the judge to say.
             Ok(()) | Err(Error::NoCaller) => self.seen.push(Observation::Replied {
                 pe: dtu::caller(ticket),

@@ -9,7 +9,7 @@ use skerry_abi::control::{Binding, KERNEL_GENERATION, PePages, SYSCALL_ENDPOINT,
 use skerry_abi::dtu::Source;
 use skerry_abi::object::{Channel, Gate};
 use skerry_abi::syscall::MAX_SYSCALL_BYTES;
-use skerry_abi::{Error, GroupId, Label, PeId, PhysAddr, Result, Selector, wire};
+use skerry_abi::{Error, GroupId, Label, PeId, PhysAddr, Result, Selector, packed};
 use skerry_core::Message;
 use skerry_dtu::{self as dtu, Patience};
 
@@ -75,7 +75,7 @@ fn open(hardware: &mut Hardware, pe: PeId, endpoint: u8, count: u8) -> Result<Ga
 
 /// Sends from the kernel on `pe`, and returns whether its DTU had a credit.
 pub fn send(hardware: &mut Hardware, pe: PeId, to: GroupId, message: &Message) -> Result<bool> {
-    let payload = hardware.encode(pe, message)?;
+    let payload = hardware.pack(pe, message);
     let sent = dtu::send(hardware, pe, link_to(to), payload, Patience::Fail);
     hardware.clear_outbox(pe);
     match sent {
@@ -94,5 +94,5 @@ pub fn receive(
 ) -> Option<Message> {
     let (pe, endpoint) = port(shape, from, to);
     let (_, bytes) = hardware.take(pe, Source::endpoint(endpoint))?;
-    Some(wire::decode(&bytes).expect("a kernel decodes what another has encoded"))
+    Some(packed::from_bytes(&bytes).expect("a kernel decodes what another has encoded"))
 }

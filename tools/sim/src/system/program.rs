@@ -6,7 +6,7 @@
 use skerry_abi::dtu::{Arrival, CallSlot, Payload, Source, Sources};
 use skerry_abi::log::Fault;
 use skerry_abi::syscall::{Answer, Direction, Notice, Reply, Syscall, Verdict};
-use skerry_abi::{Key, Note, PeId, Result, Selector, VpeId, wire};
+use skerry_abi::{Key, Note, PeId, Result, Selector, VpeId, packed, wire};
 use skerry_dtu::{self as dtu, Patience, Progress};
 
 use super::hardware::Hardware;
@@ -56,7 +56,7 @@ impl Hardware {
     pub(super) fn syscall(&mut self, pe: PeId, call: &Syscall) -> Option<()> {
         let open =
             if matches!(call, Syscall::Listen { .. }) { Open::Listen } else { Open::Syscall };
-        let payload = self.encode(pe, call).ok()?;
+        let payload = self.pack(pe, call);
         self.open(pe, open, payload)
     }
 
@@ -102,7 +102,9 @@ impl Hardware {
     }
 
     pub(super) fn crash(&mut self, pe: PeId) -> Option<()> {
-        let payload = self.encode(pe, &Fault::Panic).ok()?;
+        let mut bytes = [0];
+        wire::encode(&Fault::Panic, &mut bytes).ok()?;
+        let payload = self.write(pe, &bytes);
         dtu::report_fault(self, pe, payload);
         Some(())
     }
@@ -146,7 +148,7 @@ impl Hardware {
             program.calls[slot.index()] = None;
             if header.arrival == Arrival::Reply
                 && let Ok(Ok(Reply::Notice(Notice::Exchange { exchange, direction, .. }))) =
-                    wire::decode::<Result<Reply>>(&bytes)
+                    packed::from_bytes::<Result<Reply>>(&bytes)
             {
                 program.asked.push((exchange, direction));
             }

@@ -1,6 +1,6 @@
 use skerry_abi::object::Narrowing;
 use skerry_abi::syscall::{MAX_SYSCALL_BYTES, Syscall};
-use skerry_abi::{Error, PAGE_SIZE, Rights, Span, layout, wire};
+use skerry_abi::{Error, PAGE_SIZE, Rights, Span, layout, packed};
 
 use super::*;
 
@@ -35,8 +35,10 @@ fn an_offset_and_a_size_that_wrap_are_out_of_range() -> Outcome {
 fn a_message_that_is_short_or_long_or_unknown_is_malformed() -> Outcome {
     play(&[], |run| {
         let pe = run.spawn(GroupId(1), Limits::NONE)?.pe;
-        let mut buffer = [0; MAX_SYSCALL_BYTES as usize + 1];
-        let len = wire::encode(&Syscall::Allocate { into: SPARE, bytes: 1 }, &mut buffer).unwrap();
+        let mut buffer: Vec<_> =
+            packed::to_bytes(&Syscall::Allocate { into: SPARE, bytes: 1 }).collect();
+        let len = buffer.len();
+        buffer.resize(MAX_SYSCALL_BYTES as usize + 1, 0);
         for bytes in [&[][..], &buffer[..len - 1], &buffer[..len + 1], &[0x7f]] {
             run.act(pe, Step::Garble(pe, bytes.to_vec()))?;
             assert_eq!(run.reply(pe), Some(Err(Error::Malformed)), "{bytes:?}");

@@ -10,7 +10,7 @@ use skerry_abi::boot::Topology;
 use skerry_abi::control::Control;
 use skerry_abi::dtu::{CallSlot, Command, Source, Sources, Ticket};
 use skerry_abi::trace::{self, Arrived, Record};
-use skerry_abi::{Error, PeId, Selector, wire};
+use skerry_abi::{Error, PeId, Selector, packed};
 
 use self::lane::{Anchor, Call, Lane, Sent, Slice, TICK_NANOS, title};
 use super::json::{Event, Phase, Track};
@@ -183,7 +183,7 @@ impl Timeline {
     }
 
     fn control(&mut self, bytes: &[u8], time: u64) -> Option<Slice> {
-        let control = wire::decode(bytes).ok()?;
+        let control = packed::from_bytes(bytes).ok()?;
         match control {
             Control::Prepare { pe, name, .. } => {
                 self.events.push(self.lanes.get_mut(pe.index())?.begin(name.as_str(), time));

@@ -85,7 +85,7 @@ fn only_a_kernel_names_a_track_and_made_up_tickets_lead_nowhere() {
     let mut rig = Rig::new();
     let name = skerry_abi::ProgramName::new("board");
     let prepare = Control::Prepare { pe: SERVER, pages: Default::default(), name };
-    let prepare = postcard::to_stdvec(&prepare).unwrap();
+    let prepare: Vec<_> = skerry_abi::packed::to_bytes(&prepare).collect();
     let is_titled = |rig: &Rig| {
         rig.0.events.iter().any(|it| it.args.get("name").is_some_and(|name| name == "PE 5: board"))
     };

@@ -133,7 +133,7 @@ pub const MUTANTS: &[Mutant] = &[
                 KERNEL,
                 "self.flush(fabric);",
                 "while let Some(next) = self.behind.iter().position(|(from, _)| {
-                     !self.holding.get(from).into_iter().flatten().any(|key| self.tree.index.0.contains_key(key))
+                     !self.holding.get(from).into_iter().flat_map(Keys::iter).any(|key| self.tree.index.0.contains_key(key))
                  }) {
                      let (from, message) = self.behind.remove(next).unwrap();
                      if let Message::Revoke(keys) = &message {

@@ -16,7 +16,8 @@ use self::catalog::{Edit, MUTANTS, Mutant};
 use super::{Outcome, scratch, workspace};
 
 /// The packages that the simulator is made of.
-const PACKAGES: [&str; 4] = ["kernel/abi", "kernel/core", "kernel/fabric/dtu", "tools/sim"];
+const PACKAGES: [&str; 5] =
+    ["kernel/abi", "kernel/core", "kernel/derive", "kernel/fabric/dtu", "tools/sim"];
 /// A mutant that outlasts this many runs has survived.
 const RUNS: &str = "2000";
 
