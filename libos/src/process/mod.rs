@@ -25,6 +25,7 @@ use crate::abi::{self, GroupId};
 use crate::cap::{Capability, Name};
 pub use crate::io::Stdio;
 use crate::runtime::Termination;
+use crate::time::Instant;
 use crate::wait::Pending;
 use crate::{Error, Result, context, sys, system};
 
@@ -220,6 +221,12 @@ impl Child {
     /// ```
     pub fn try_wait(&self) -> Result<Option<ExitStatus>> {
         self.process.status()
+    }
+
+    /// When it ended, if it has.
+    #[doc(hidden)]
+    pub fn ended_at(&self) -> Result<Option<Instant>> {
+        self.process.ended_at()
     }
 
     /// Kills it, unless it has ended.

@@ -13,6 +13,7 @@ use crate::abi::{layout, wire};
 use crate::cap::{MemCap, Session};
 use crate::io::{Bytes, Wiring};
 use crate::runtime::Invocation;
+use crate::time::Instant;
 use crate::{Error, MAX_MESSAGE_BYTES, Result, protocol};
 
 /// The most that a process's encoded arguments and variables may take.
@@ -35,6 +36,8 @@ pub trait Process {
     fn wait(&mut self) -> Result<ExitStatus>;
     fn status(&mut self) -> Result<Option<ExitStatus>>;
     fn kill(&mut self) -> Result<()>;
+    /// When the spawner heard of its end.
+    fn ended_at(&mut self) -> Result<Option<Instant>>;
 }
 
 /// What to start. The sessions are lent, and the spawner duplicates them for the process.

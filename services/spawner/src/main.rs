@@ -24,7 +24,7 @@ use skerry::loader::{self, Loader, Vpe};
 use skerry::prelude::*;
 use skerry::process::{ExitStatus, Launch, Process, ProcessClient, Spawner, SpawnerClient, VpeId};
 use skerry::server::{self, Event, Reply};
-use skerry::time::Duration;
+use skerry::time::{Duration, Instant};
 
 /// How long a service that a client names may keep the spawner, and so its other clients, waiting.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -48,6 +48,7 @@ struct Running {
 #[derive(Default)]
 struct Fate {
     status: Cell<Option<ExitStatus>>,
+    ended_at: Cell<Option<Instant>>,
     waiters: RefCell<Vec<Reply<ExitStatus>>>,
 }
 
@@ -77,6 +78,7 @@ fn main() -> Result<()> {
             if let Some((fate, badge)) = ended.map(|running| (running.fate, running.badge)) {
                 shared.families.borrow_mut().remove(badge, id, status);
                 fate.status.set(Some(status));
+                fate.ended_at.set(Some(Instant::now()));
                 fate.waiters.take().into_iter().for_each(|waiter| _ = waiter.send(Ok(status)));
             }
         }
@@ -177,5 +179,9 @@ impl Process for Child {
 
     fn kill(&mut self) -> Result<()> {
         self.shared.running.borrow().get(&self.id).map_or(Ok(()), |running| running.vpe.kill())
+    }
+
+    fn ended_at(&mut self) -> Result<Option<Instant>> {
+        Ok(self.fate.ended_at.get())
     }
 }
