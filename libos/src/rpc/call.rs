@@ -5,7 +5,7 @@ use core::cell::Cell;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Buffer, FETCH, Ferry, Parcel, SPILLED, decode_result, encode};
+use super::{Buffer, FETCH, Ferry, Parcel, SPILLED, decode_result, encode, to_note};
 use crate::abi::dtu::{Arrival, CallSlot, Mailbox, Source, Sources};
 use crate::abi::object::Kind;
 use crate::abi::syscall::{Reply, Syscall};
@@ -193,27 +193,42 @@ pub fn exchange<A: Serialize, R: DeserializeOwned>(
 ) -> Result<R> {
     let mut message = Buffer::new();
     let (ferry, deadline) = prepare(session, opcode, arguments, &mut message)?;
-    let attached = ride(&session.cap, &mut message, deadline)?;
-    decode_with(attached, ferry, &message)
-}
-
-/// Like [`transact`], but on an obtain if the request is short enough.
-fn ride(cap: &Cap, message: &mut Buffer, deadline: Time) -> Result<Option<Cap>> {
-    let Some(request) = Note::new(message) else {
-        return transact(cap, message, deadline).map(|()| None);
+    let obtained;
+    let (attached, reply) = match to_note(&mut message) {
+        Some(request) => {
+            let attached;
+            (attached, obtained) = obtain(session.cap.selector(), None, request, deadline)?;
+            (attached, Some(obtained.bytes()))
+        }
+        None => (None, None),
     };
-    let (attached, reply) = obtain(cap.selector(), None, request, deadline)?;
-    message.clear();
-    if let [SPILLED, parcel @ ..] = reply.bytes() {
-        message.extend(wire::decode::<Parcel>(parcel)?.request(FETCH));
-        transact(cap, message, deadline)?;
-    } else {
-        message.try_extend_from_slice(reply.bytes()).map_err(|_| Error::InvalidData)?;
-    }
-    Ok(attached)
+    let reply = match reply {
+        None | Some([SPILLED, ..]) => {
+            call_instead(&session.cap, reply, &mut message, deadline)?;
+            &message
+        }
+        Some(reply) => reply,
+    };
+    decode_with(attached, ferry, reply)
 }
 
-#[inline]
+/// Calls with the request in `message` that was too long for an obtain, or else for the reply that
+/// was, which `note` names. The reply replaces `message`.
+#[inline(never)]
+fn call_instead(
+    cap: &Cap,
+    note: Option<&[u8]>,
+    message: &mut Buffer,
+    deadline: Time,
+) -> Result<()> {
+    if let Some([SPILLED, parcel @ ..]) = note {
+        message.clear();
+        message.extend(wire::decode::<Parcel>(parcel)?.request(FETCH));
+    }
+    transact(cap, message, deadline)
+}
+
+#[inline(always)]
 fn decode_with<R: DeserializeOwned>(
     attached: Option<Cap>,
     ferry: Ferry,
@@ -236,6 +251,7 @@ pub fn connect(name: &Cap, group: Option<GroupId>) -> Result<Session> {
 }
 
 /// Asks a service for a capability of any kind, activated if it can be.
+#[inline]
 pub(super) fn obtain(
     via: Selector,
     group: Option<GroupId>,
@@ -244,13 +260,22 @@ pub(super) fn obtain(
 ) -> Result<(Option<Cap>, Note)> {
     let into = context::with(|context| context.selectors.borrow_mut().take(Kind::Memory))?;
     let deadline = (deadline != Time::NEVER).then_some(deadline);
-    let reply = sys::syscall(&Syscall::Obtain { via, group, into, activate: true, note, deadline });
-    if let Ok(Reply::Exchanged { moved: Some(kind), note }) = reply {
+    let reply = exchanged(&Syscall::Obtain { via, group, into, activate: true, note, deadline });
+    if let Ok((Some(kind), note)) = reply {
         return Ok((Some(Cap::adopt(into, kind)), note));
     }
     context::with(|context| context.selectors.borrow_mut().free(into));
-    match reply? {
-        Reply::Exchanged { note, .. } => Ok((None, note)),
-        _ => Err(Error::InvalidData),
+    Ok((None, reply?.1))
+}
+
+/// Makes an obtain or a delegate, and returns what has moved and the service's note.
+#[inline(always)]
+pub(super) fn exchanged(call: &Syscall) -> abi::Result<(Option<Kind>, Note)> {
+    let port = sys::ask_kernel(call)?;
+    if port.holds_variant_of::<2>(&Reply::Exchanged { moved: None, note: Note::EMPTY })
+        && let Ok(Ok(Reply::Exchanged { moved, note })) = port.unpack::<abi::Result<_>>()
+    {
+        return Ok((moved, note));
     }
+    Err(sys::unpack_reply(port).err().unwrap_or(abi::Error::Malformed))
 }

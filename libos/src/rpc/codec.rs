@@ -4,7 +4,7 @@ use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
 use super::Ferry;
-use crate::abi::wire;
+use crate::abi::{Note, wire};
 use crate::sys::Buffer;
 use crate::{Error, Result, abi, context};
 
@@ -97,4 +97,17 @@ fn decode_error(bytes: &[u8]) -> Error {
         Ok((ERR, error)) => error,
         _ => abi::Error::Malformed.into(),
     }
+}
+
+/// `message` as a note, if it fits. Padding it first makes this a copy of a fixed length.
+#[inline(always)]
+pub fn to_note(message: &mut Buffer) -> Option<Note> {
+    let len = Some(message.len()).filter(|&len| len <= Note::CAPACITY)?;
+    message.try_extend_from_slice(&[0; Note::CAPACITY]).ok()?;
+    let bytes = *message.first_chunk()?;
+    message.truncate(len);
+    Note::fill(|room| {
+        *room = bytes;
+        Some(len)
+    })
 }

@@ -12,7 +12,7 @@ mod pending;
 
 pub(crate) use call::{CallSlots, LISTEN_SLOT, connect, persist, round_trip, round_trip_with};
 pub use call::{call, exchange};
-pub(crate) use codec::{decode, decode_result, encode, encode_error, encode_result};
+pub(crate) use codec::{decode, decode_result, encode, encode_error, encode_result, to_note};
 pub(crate) use ferry::{Ferry, Parcel, blame, deserialize_cap, serialize_cap};
 pub use pending::{Pending, start};
 pub use serde_bytes::Bytes as Slice;

@@ -1,17 +1,18 @@
 //! The server's loop. Each reply leaves with the same DTU command that waits for the next request.
 
+use core::ops::ControlFlow;
+
+use super::notices::{self, NOTICES, listen};
 use super::reply::{Outgoing, Route, SetAside, Way};
-use super::{request, sessions, with};
-use crate::abi::dtu::{Arrival, Header, Mailbox, Source, Sources};
-use crate::abi::syscall::{self, Answer, Direction, ExitStatus, Notice, Syscall};
-use crate::abi::{self, Rights, Selector, Time, VpeId};
-use crate::rpc::{Buffer, LISTEN_SLOT};
+use super::{request, with};
+use crate::abi::dtu::{Arrival, Header, Mailbox, Sources};
+use crate::abi::syscall::ExitStatus;
+use crate::abi::{self, Rights, Time, VpeId};
+use crate::rpc::Buffer;
 use crate::sys::Port;
 use crate::time::Instant;
 use crate::wait::{self, Waitable};
 use crate::{Error, Result, sys};
-
-const NOTICES: Source = Source::call(LISTEN_SLOT);
 
 /// Why [`wait()`] returned.
 ///
@@ -145,7 +146,7 @@ pub(super) fn wait_with(
     };
     let _in_hand = SetAside::new();
     let (mut request, mut reply) = (Buffer::new(), Buffer::new());
-    let mut arrived = send_and_wait(Outgoing::None, &reply, others, watch.deadline());
+    let mut arrived = send_and_wait(Outgoing::None, &mut reply, others, watch.deadline());
     loop {
         let port = match arrived.and_then(|port| shortcut.take(port, others, &mut watch)) {
             Err(abi::Error::TimedOut) => return Ok(timeout()),
@@ -160,27 +161,13 @@ pub(super) fn wait_with(
                 Arrival::Call => request::handle(route, Rights::empty(), &request, &mut reply),
                 _ => Outgoing::None,
             };
-            go_on(outgoing, &reply, others, &mut watch)
+            go_on(outgoing, &mut reply, others, &mut watch)
         } else if source == NOTICES {
-            with(|server| server.listening.set(false));
-            let syscall::Reply::Notice(notice) = port.unpack::<abi::Result<_>>()?? else {
-                return Err(Error::InvalidData);
-            };
             drop(port);
-            let outgoing = match notice {
-                Notice::Exchange { exchange, origin, direction: Direction::Obtain, ref note } => {
-                    request::obtain(exchange, origin, note, &mut reply)
-                }
-                Notice::Exchange {
-                    exchange, origin, direction: Direction::Delegate(kind), ..
-                } => Outgoing::Answer(request::accept(exchange, origin, kind)),
-                Notice::Closed(label) => {
-                    sessions::close(label);
-                    Outgoing::None
-                }
-                Notice::Exited(vpe, status) => return Ok(Event::Exited(vpe, status)),
-            };
-            go_on(outgoing, &reply, others, &mut watch)
+            match notices::handle(&mut reply)? {
+                ControlFlow::Continue(outgoing) => go_on(outgoing, &mut reply, others, &mut watch),
+                ControlFlow::Break(event) => return Ok(event),
+            }
         } else {
             return wait::hand_over(things, &port).map(Event::Ready).ok_or(Error::InvalidData);
         };
@@ -203,7 +190,7 @@ fn timeout() -> Event {
 #[inline(always)]
 fn go_on(
     outgoing: Outgoing,
-    reply: &Buffer,
+    reply: &mut Buffer,
     others: Sources,
     watch: &mut Watch,
 ) -> abi::Result<Port> {
@@ -218,7 +205,7 @@ fn go_on(
 #[inline(always)]
 fn send_and_wait(
     outgoing: Outgoing,
-    reply: &Buffer,
+    reply: &mut Buffer,
     others: Sources,
     deadline: Time,
 ) -> abi::Result<Port> {
@@ -233,7 +220,9 @@ fn send_and_wait(
                 failed => failed,
             }
         }
-        Outgoing::Answer(answer) if !listening => listen(Some(answer), sources, deadline),
+        Outgoing::Answer(decision) if !listening => {
+            listen(Some((decision, reply)), sources, deadline)
+        }
         // There is nothing to send, or a method has run this loop itself and changed `listening`.
         outgoing => {
             let _ = outgoing.send(reply);
@@ -245,17 +234,4 @@ fn send_and_wait(
         result => result,
     }
     .map(|()| open())
-}
-
-fn listen(answer: Option<Answer>, sources: Sources, deadline: Time) -> abi::Result<()> {
-    let mut port = Port::open(Mailbox::Main);
-    let len = port.pack(&Syscall::Listen { answer });
-    with(|server| server.listening.set(true));
-    let mut result = port.call(Selector::SYSCALL, len, LISTEN_SLOT, sources, deadline);
-    // The kernel always makes room soon, and an answer must not be lost to the deadline.
-    while result == Err(abi::Error::NotSent) {
-        let sent = port.call(Selector::SYSCALL, len, LISTEN_SLOT, Sources::NONE, Time::NEVER);
-        result = sent.and(Err(abi::Error::Interrupted));
-    }
-    result
 }

@@ -28,6 +28,7 @@
 //! ```
 
 mod events;
+mod notices;
 mod relay;
 mod reply;
 #[doc(hidden)]

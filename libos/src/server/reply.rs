@@ -31,18 +31,33 @@ pub(super) enum Way {
 /// A reply that is ready to go, together with the server's next wait if it can.
 pub(super) enum Outgoing {
     None,
-    /// Its bytes are in the reply buffer.
+    /// The bytes of this and of the next are in the reply buffer.
     Reply(Ticket),
-    Answer(Answer),
+    Answer(Decision),
+}
+
+/// An answer to an exchange, but for its note.
+#[derive(Clone, Copy)]
+pub(super) struct Decision {
+    pub exchange: Key,
+    pub verdict: Verdict,
+}
+
+impl Decision {
+    #[inline(always)]
+    pub fn with_note(self, reply: &mut Buffer) -> Answer {
+        let note = rpc::to_note(reply).unwrap_or(Note::EMPTY);
+        Answer { exchange: self.exchange, verdict: self.verdict, note }
+    }
 }
 
 impl Outgoing {
     #[inline(always)]
-    pub fn send(self, reply: &Buffer) -> Result<()> {
+    pub fn send(self, reply: &mut Buffer) -> Result<()> {
         match self {
             Self::None => Ok(()),
             Self::Reply(ticket) => send_reply(ticket, reply),
-            Self::Answer(answer) => send_answer(answer),
+            Self::Answer(decision) => send_answer(decision, reply),
         }
     }
 }
@@ -55,22 +70,23 @@ fn send_reply(ticket: Ticket, reply: &Buffer) -> Result<()> {
 }
 
 #[inline(never)]
-fn send_answer(answer: Answer) -> Result<()> {
-    sys::syscall(&Syscall::Answer(answer))?;
+fn send_answer(decision: Decision, reply: &mut Buffer) -> Result<()> {
+    sys::syscall(&Syscall::Answer(decision.with_note(reply)))?;
     Ok(())
 }
 
 /// Sends `cap` with the reply that is being encoded, if that rides on an exchange that is still empty.
+#[inline(always)]
 pub(super) fn attach(cap: &Cap) -> bool {
-    let by_exchange =
-        with(|server| matches!(server.current.get(), Some(Route { way: Way::Exchange(_), .. })));
-    by_exchange
-        && with(|server| {
-            let earlier = server.attached.take();
-            let empty = earlier.is_none();
-            server.attached.set(earlier.or_else(|| Some(cap.share())));
-            empty
-        })
+    with(|server| {
+        if !matches!(server.current.get(), Some(Route { way: Way::Exchange(_), .. })) {
+            return false;
+        }
+        let earlier = server.attached.take();
+        let is_empty = earlier.is_none();
+        server.attached.replace(earlier.or_else(|| Some(cap.share())));
+        is_empty
+    })
 }
 
 /// Keeps the request in hand safe while a method, or a destructor, deals with others.
@@ -109,7 +125,9 @@ pub(super) fn compose(
     match route.way {
         _ if with(|server| server.current.take()).is_none() => Outgoing::None,
         Way::Call(ticket) => Outgoing::Reply(ticket),
-        Way::Exchange(exchange) => Outgoing::Answer(answer(exchange, route.session, reply)),
+        Way::Exchange(exchange) => {
+            Outgoing::Answer(Decision { exchange, verdict: decide(route.session, reply) })
+        }
     }
 }
 
@@ -121,23 +139,29 @@ fn refuse(error: Error, reply: &mut Buffer) {
     let _ = rpc::encode_error(&error, reply);
 }
 
-fn answer(exchange: Key, session: Option<Label>, reply: &mut Buffer) -> Answer {
-    let note = Note::new(reply).or_else(|| spill(session?, reply)).unwrap_or_else(|| {
-        refuse(abi::Error::Refused.into(), reply);
-        Note::new(reply).unwrap_or(Note::EMPTY)
-    });
-    let verdict = with(|server| server.attached.take()).map_or(Verdict::Decline, |cap| {
+/// Makes `reply` fit a note, and gives the capability that goes with it.
+#[inline(always)]
+fn decide(session: Option<Label>, reply: &mut Buffer) -> Verdict {
+    if reply.len() > Note::CAPACITY {
+        spill(session, reply);
+    }
+    with(|server| server.attached.take()).map_or(Verdict::Decline, |cap| {
         let verdict = Verdict::Give { cap: cap.selector(), rights: cap.passes() };
         sessions::keep(session, cap);
         verdict
-    });
-    Answer { exchange, verdict, note }
+    })
 }
 
-fn spill(session: Label, reply: &[u8]) -> Option<Note> {
-    let [a, b, c, d] =
-        sessions::hold(session, Content::Spilled(reply.to_vec())).ok()?.0.to_le_bytes();
-    Note::new(&[rpc::SPILLED, a, b, c, d])
+/// Leaves a long reply in its session, for the client to fetch.
+#[cold]
+fn spill(session: Option<Label>, reply: &mut Buffer) {
+    match session.map(|session| sessions::hold(session, Content::Spilled(reply.to_vec()))) {
+        Some(Ok(parcel)) => {
+            reply.clear();
+            reply.extend([rpc::SPILLED].into_iter().chain(parcel.0.to_le_bytes()));
+        }
+        _ => refuse(abi::Error::Refused.into(), reply),
+    }
 }
 
 /// The right to answer one request. Dropping it answers with [`Error::Unanswered`].
@@ -208,7 +232,7 @@ impl<T: Serialize> Reply<T> {
         let outgoing = compose(route, &mut reply, |reply| {
             rpc::encode_result(Ferry::Server { session }, result, reply)
         });
-        outgoing.send(&reply)
+        outgoing.send(&mut reply)
     }
 }
 

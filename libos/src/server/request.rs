@@ -4,12 +4,12 @@ use alloc::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::reply::{Outgoing, Route, Way, compose};
+use super::reply::{Decision, Outgoing, Route, Way, compose};
 use super::sessions::{self, Content};
 use super::{Client, with};
 use crate::abi::object::Kind;
-use crate::abi::syscall::{Answer, Origin, Verdict};
-use crate::abi::{self, Badge, Key, Label, NameId, Note, Rights, wire};
+use crate::abi::syscall::{Origin, Verdict};
+use crate::abi::{self, Badge, Key, Label, NameId, Note, Rights};
 use crate::cap::{Cap, Session};
 use crate::rpc::{self, Buffer, Ferry, Parcel};
 use crate::{Error, Result, context};
@@ -88,16 +88,22 @@ fn built_in(request: &mut Request, object: Rc<dyn sessions::Object>, rights: Rig
 }
 
 /// Handles a client's obtain.
+#[inline(always)]
 pub(super) fn obtain(exchange: Key, origin: Origin, note: &Note, reply: &mut Buffer) -> Outgoing {
     let way = Way::Exchange(exchange);
     match origin {
         Origin::Session { label, rights } => {
             handle(Route { way, session: Some(label) }, rights, note.bytes(), reply)
         }
-        Origin::Name { name, badge } => compose(Route { way, session: None }, reply, |reply| {
-            rpc::encode_result(Ferry::Server { session: Label(0) }, &connect(name, badge), reply)
-        }),
+        Origin::Name { name, badge } => open_session(way, name, badge, reply),
     }
+}
+
+#[inline(never)]
+fn open_session(way: Way, name: NameId, badge: Option<Badge>, reply: &mut Buffer) -> Outgoing {
+    compose(Route { way, session: None }, reply, |reply| {
+        rpc::encode_result(Ferry::Server { session: Label(0) }, &connect(name, badge), reply)
+    })
 }
 
 fn connect(name: NameId, badge: Option<Badge>) -> Result<Session> {
@@ -111,7 +117,7 @@ fn connect(name: NameId, badge: Option<Badge>) -> Result<Session> {
 }
 
 /// Accepts the capability that a client delegates, for a request that is about to follow.
-pub(super) fn accept(exchange: Key, origin: Origin, kind: Kind) -> Answer {
+pub(super) fn accept(exchange: Key, origin: Origin, kind: Kind, reply: &mut Buffer) -> Decision {
     let received = || -> Result<(Verdict, Parcel)> {
         let Origin::Session { label, .. } = origin else { return Err(Error::InvalidInput) };
         let into = context::with(|context| context.selectors.borrow_mut().take(Kind::Memory))?;
@@ -124,7 +130,8 @@ pub(super) fn accept(exchange: Key, origin: Origin, kind: Kind) -> Answer {
         Ok((verdict, parcel)) => (verdict, Ok(parcel)),
         Err(error) => (Verdict::Decline, Err(error)),
     };
-    let mut bytes = [0; Note::CAPACITY];
-    let len = wire::encode(&result, &mut bytes).unwrap_or(0);
-    Answer { exchange, verdict, note: Note::new(&bytes[..len]).unwrap_or(Note::EMPTY) }
+    reply.clear();
+    // An error too long for a note leaves one that the client finds malformed.
+    let _ = rpc::encode_result(Ferry::None, &result, reply);
+    Decision { exchange, verdict }
 }

@@ -135,10 +135,11 @@ pub(crate) fn close(label: Label) {
 }
 
 /// Keeps `content` until the client asks for it, or has left too many others behind.
+#[inline(never)]
 pub(super) fn hold(label: Label, content: Content) -> Result<Parcel> {
     let mut content = Some(content);
     let (parcel, _stale) = entry(label, |entry| {
-        entry.last_parcel = entry.last_parcel.checked_add(1).unwrap_or(1);
+        entry.last_parcel = entry.last_parcel.wrapping_add(1);
         let parcel = Parcel(entry.last_parcel);
         entry.parcels.extend(content.take().map(|content| (parcel, content)));
         (parcel, (entry.parcels.len() > MAX_PARCELS).then(|| entry.parcels.pop_front()))
@@ -154,13 +155,13 @@ pub(super) fn take(label: Label, parcel: Parcel) -> Result<Content> {
     Ok(found.ok_or(Error::TooManyCapabilities)?.1)
 }
 
-/// Lets the client obtain a capability that a reply holds.
-pub(crate) fn offer(label: Label, cap: &Cap) -> Result<Parcel> {
+/// Lets the client obtain a capability that a reply holds. One that is attached needs no parcel.
+#[inline(always)]
+pub(crate) fn offer(label: Label, cap: &Cap) -> Result<Option<Parcel>> {
     if super::reply::attach(cap) {
-        Ok(Parcel::ATTACHED)
-    } else {
-        hold(label, Content::Offered(cap.share()))
+        return Ok(None);
     }
+    hold(label, Content::Offered(cap.share())).map(Some)
 }
 
 /// The capability that a request names.
@@ -173,7 +174,15 @@ pub(crate) fn collect(label: Label, parcel: Parcel) -> Result<Cap> {
 
 /// Keeps a capability alive that a client is about to get a child of. A session that this program
 /// serves keeps itself; anything else stays with the session `label`.
+#[inline(always)]
 pub(super) fn keep(label: Option<Label>, cap: Cap) {
+    let is_last = |entry: &mut Entry| entry.results.last().is_some_and(|last| last.is(&cap));
+    if !label.is_some_and(|label| entry(label, is_last) == Ok(true)) {
+        keep_another(label, cap);
+    }
+}
+
+fn keep_another(label: Option<Label>, cap: Cap) {
     let (mut cap, mut unswept) = (Some(cap), Vec::new());
     if let Some(own) = cap.as_ref().and_then(|cap| cap.served().get()) {
         let _earlier = entry(own, |entry| core::mem::replace(&mut entry.anchor, cap.take()));
@@ -184,9 +193,7 @@ pub(super) fn keep(label: Option<Label>, cap: Cap) {
         if entry.results.len() >= entry.next_sweep {
             unswept = core::mem::take(&mut entry.results);
         }
-        entry
-            .results
-            .extend(cap.take_if(|cap| !entry.results.last().is_some_and(|last| last.is(cap))));
+        entry.results.extend(cap.take());
     });
     if !unswept.is_empty() {
         sweep(label, unswept);

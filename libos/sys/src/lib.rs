@@ -32,33 +32,48 @@ pub const HEAP_SELECTORS: Range<u32> = 128..256;
 /// The call slot of [`syscall`].
 pub const SYSCALL_SLOT: CallSlot = CallSlot::new(0);
 
+const SYSCALL_REPLY: Sources = Sources::of(Source::call(SYSCALL_SLOT));
+
 /// Makes a system call and waits for its reply, through the spare mailbox.
 #[inline(always)]
 pub fn syscall(call: &Syscall) -> Result<Reply> {
-    let mut port = Port::open(Mailbox::Spare);
-    let len = port.pack(call);
-    exchange(&mut port, len)
+    let port = ask_kernel(call)?;
+    if port.holds_variant_of::<2>(&Reply::Done) { Ok(Reply::Done) } else { unpack_reply(port) }
 }
 
-fn exchange(port: &mut Port, len: usize) -> Result<Reply> {
-    let reply = Sources::of(Source::call(SYSCALL_SLOT));
-    let mut result = Err(Error::NotSent);
+/// The same, and returns the port with the reply in its inbox.
+#[inline(always)]
+pub fn ask_kernel(call: &Syscall) -> Result<Port> {
+    let mut port = Port::open(Mailbox::Spare);
+    let len = port.pack(call);
+    if let Err(error) = port.call(Selector::SYSCALL, len, SYSCALL_SLOT, SYSCALL_REPLY, Time::NEVER)
+    {
+        persevere(port, len, error)?;
+        return Ok(Port::open(Mailbox::Spare));
+    }
+    Ok(port)
+}
+
+/// Any reply that [`ask_kernel`] has got.
+#[inline(never)]
+pub fn unpack_reply(port: Port) -> Result<Reply> {
+    port.unpack()?
+}
+
+/// Goes on with a system call that an upcall has got in the way of.
+#[cold]
+fn persevere(mut port: Port, len: usize, error: Error) -> Result<()> {
+    let mut result = Err(error);
     loop {
         result = match result {
-            // The usual reply is worth telling apart without decoding it.
-            Ok(()) if port.inbox() == DONE => return Ok(Reply::Done),
-            Ok(()) => return port.unpack()?,
             Err(Error::NotSent) => {
-                port.call(Selector::SYSCALL, len, SYSCALL_SLOT, reply, Time::NEVER)
+                port.call(Selector::SYSCALL, len, SYSCALL_SLOT, SYSCALL_REPLY, Time::NEVER)
             }
-            Err(Error::Interrupted) => port.wait(reply, Time::NEVER),
-            Err(error) => return Err(error),
+            Err(Error::Interrupted) => port.wait(SYSCALL_REPLY, Time::NEVER),
+            ended => return ended,
         };
     }
 }
-
-/// The encoding of `Ok(Reply::Done)`.
-const DONE: [u8; 2] = [0, 0];
 
 /// The fabric's clock.
 #[inline]
@@ -75,14 +90,4 @@ pub fn yield_now() {
 #[inline]
 pub fn clear(endpoint: Selector, offset: u64, len: u64) -> Result<u64> {
     platform::issue(Command::Clear { endpoint, offset, len })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn done_is_recognised_by_its_real_encoding() {
-        assert_eq!(skerry_abi::packed::from_bytes::<Result<Reply>>(&DONE), Ok(Ok(Reply::Done)));
-    }
 }

@@ -12,6 +12,7 @@ use skerry_abi::dtu::{
     CallSlot, Command, HEADER_BYTES, Header, MAX_MESSAGE_BYTES, Mailbox, Payload, Sources, Ticket,
 };
 use skerry_abi::packed::{self, Packed, Room};
+use skerry_abi::syscall::Reply;
 use skerry_abi::{Error, Result, Selector, Time, wire};
 
 use crate::platform::{BLOCK_BYTES, copy_blocks, issue, mailboxes};
@@ -134,10 +135,23 @@ impl Port {
 
     #[inline(always)]
     pub fn unpack<T: Packed>(&self) -> Result<T> {
+        packed::unpack(self.room(), self.header().len.into())
+    }
+
+    #[inline(always)]
+    fn room(&self) -> &Room {
         const { assert!(size_of::<Room>() <= MAX_MESSAGE_BYTES) };
-        let payload = self.place(self.mailbox.inbox_offset()).wrapping_add(HEADER_BYTES);
         // SAFETY: the room lies within the inbox, which changes only during a command of this port.
-        packed::unpack(unsafe { &*payload.cast::<Room>() }, self.header().len.into())
+        unsafe { &*self.payload_at(self.mailbox.inbox_offset()).cast() }
+    }
+
+    /// Whether the inbox holds a kernel's reply that begins with the same `DEPTH` variants as
+    /// `Ok(sample)`. Where this is asked first, [`unpack`](Self::unpack) has no code for the others.
+    #[inline(always)]
+    pub fn holds_variant_of<const DEPTH: usize>(&self, sample: &Reply) -> bool {
+        let mut wanted: Room = [0; _];
+        packed::pack(&Ok::<_, Error>(*sample), &mut wanted);
+        (0..DEPTH).all(|level| self.room()[level] == wanted[level])
     }
 
     #[inline(always)]
