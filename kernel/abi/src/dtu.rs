@@ -254,6 +254,9 @@ impl Payload {
 }
 
 impl Command {
+    /// Their numbers count up from [`COMMAND_BASE`] without a gap.
+    pub const COUNT: usize = 20;
+
     /// The mailbox that it uses, if any, and how much it sends from there.
     pub const fn payload(self) -> Option<Payload> {
         match self {
@@ -362,7 +365,7 @@ mod tests {
         let decode =
             |number| Command::from_registers([COMMAND_BASE + number, 7, 0x0301_0040, 9, 11]);
         let commands: Vec<_> = (0..).map_while(|number| decode(number).ok()).collect();
-        assert_eq!(commands.len(), 20);
+        assert_eq!(commands.len(), Command::COUNT);
         for command in commands {
             assert_eq!(Command::from_registers(command.to_registers()), Ok(command));
         }

@@ -46,6 +46,15 @@ pub fn unpack<T: Packed>(room: &Room, len: usize) -> Result<T> {
     }
 }
 
+/// Whether the value in `room` begins with the same `DEPTH` variants as `sample`. Where this is
+/// asked first, [`unpack`] has no code for the others.
+#[inline(always)]
+pub fn begins_like<const DEPTH: usize>(room: &Room, sample: &impl Packed) -> bool {
+    let mut wanted = [0; _];
+    pack(sample, &mut wanted);
+    (0..DEPTH).all(|level| room[level] == wanted[level])
+}
+
 /// The bytes of `value`, for whoever has no mailbox to pack it in.
 pub fn to_bytes(value: &impl Packed) -> impl Iterator<Item = u8> {
     let mut room = [0; _];

@@ -145,13 +145,10 @@ impl Port {
         unsafe { &*self.payload_at(self.mailbox.inbox_offset()).cast() }
     }
 
-    /// Whether the inbox holds a kernel's reply that begins with the same `DEPTH` variants as
-    /// `Ok(sample)`. Where this is asked first, [`unpack`](Self::unpack) has no code for the others.
+    /// Whether the inbox holds a kernel's reply that [begins like](packed::begins_like) `Ok(sample)`.
     #[inline(always)]
     pub fn holds_variant_of<const DEPTH: usize>(&self, sample: &Reply) -> bool {
-        let mut wanted: Room = [0; _];
-        packed::pack(&Ok::<_, Error>(*sample), &mut wanted);
-        (0..DEPTH).all(|level| self.room()[level] == wanted[level])
+        packed::begins_like::<DEPTH>(self.room(), &Ok::<_, Error>(*sample))
     }
 
     #[inline(always)]

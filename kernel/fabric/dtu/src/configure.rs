@@ -74,6 +74,7 @@ pub fn grow<M: Machine>(machine: &mut M, pe: PeId, table: Table) -> Result<()> {
 }
 
 /// Invalidates an endpoint, then binds it anew.
+#[inline(always)]
 pub fn configure<M: Machine>(
     machine: &mut M,
     pe: PeId,
@@ -121,8 +122,19 @@ pub fn configure<M: Machine>(
 ///
 /// Calls that a receive endpoint has already taken stay open until their send endpoints are
 /// invalidated. A kernel always does that too, as send gates descend from their receive gate.
-#[inline]
+#[inline(always)]
 pub fn invalidate<M: Machine>(machine: &mut M, pe: PeId, selector: Selector) -> Result<()> {
+    let endpoint = lookup(machine, pe, selector).ok_or(Error::BadSelector)?;
+    if let Endpoint::Inactive | Endpoint::Memory { .. } | Endpoint::Ports { .. } = endpoint {
+        *endpoint = Endpoint::Inactive;
+        return Ok(());
+    }
+    close(machine, pe, selector)
+}
+
+/// The same for an endpoint that somebody may be waiting on.
+#[inline(never)]
+fn close<M: Machine>(machine: &mut M, pe: PeId, selector: Selector) -> Result<()> {
     match *lookup(machine, pe, selector).ok_or(Error::BadSelector)? {
         Endpoint::Inactive | Endpoint::Memory { .. } | Endpoint::Ports { .. } => {}
         Endpoint::Send(_) => close_sender(machine, pe, selector),

@@ -2,7 +2,7 @@
 
 use core::slice;
 
-use skerry_abi::dtu::{Command, HEADER_BYTES, MAX_MESSAGE_BYTES, Payload};
+use skerry_abi::dtu::{COMMAND_BASE, Command, HEADER_BYTES, MAX_MESSAGE_BYTES, Payload};
 use skerry_abi::log::{Fault, Record};
 use skerry_abi::{Error, PeId, Result, Span, Time};
 use skerry_dtu::{self as dtu, Patience, Progress};
@@ -40,10 +40,42 @@ fn at_once(cpu: &mut Cpu, command: impl FnOnce(&mut Noc, PeId) -> Result<()>) ->
     result.map(|()| 0)
 }
 
+type Handler = extern "C" fn(u64, u64, u64, u64, u64, &mut Cpu) -> !;
+
+/// Each command has its own copy of [`execute`], so it pays for nothing that another needs.
+static HANDLERS: [Handler; Command::COUNT] = {
+    macro_rules! handlers {
+        ($($number:literal)*) => { [$(handle::<{ COMMAND_BASE + $number }>),*] };
+    }
+    handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19)
+};
+
 /// Carries out any command, whatever it finds.
-#[inline(never)]
+#[inline]
 pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut Cpu) -> ! {
-    let result = Command::from_registers([number, a, b, c, d]).and_then(|command| match command {
+    match HANDLERS.get(number.wrapping_sub(COMMAND_BASE) as usize) {
+        Some(handler) => handler(a, b, c, d, number, cpu),
+        None => refuse(cpu),
+    }
+}
+
+#[cold]
+fn refuse(cpu: &mut Cpu) -> ! {
+    finish(cpu, Error::pack(Err(Error::Malformed)))
+}
+
+#[inline(never)]
+extern "C" fn handle<const N: u64>(a: u64, b: u64, c: u64, d: u64, _: u64, cpu: &mut Cpu) -> ! {
+    let result = match Command::from_registers([N, a, b, c, d]) {
+        Ok(command) => execute(cpu, command),
+        Err(error) => Err(error),
+    };
+    finish(cpu, Error::pack(result))
+}
+
+#[inline(always)]
+fn execute(cpu: &mut Cpu, command: Command) -> Result<u64> {
+    match command {
         Command::Call { endpoint, payload, slot, then, deadline } => {
             on_noc(cpu, deadline, |noc, pe, patience| {
                 dtu::call(noc, pe, endpoint, payload, slot, then, patience)
@@ -109,8 +141,7 @@ pub extern "C" fn enter(a: u64, b: u64, c: u64, d: u64, number: u64, cpu: &mut C
 
         Command::Control { .. } if !cpu.running().is_kernel => Err(Error::NotPrivileged),
         Command::Control { payload } => control::run(cpu, payload).map(|()| 0),
-    });
-    finish(cpu, Error::pack(result))
+    }
 }
 
 /// The bytes that the running PE has put in an outbox. They are valid until it next runs.

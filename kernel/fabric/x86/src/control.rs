@@ -1,11 +1,11 @@
 //! A kernel's commands. The fabric checks which PE they are for, and trusts them about memory.
 
 use skerry_abi::control::{Binding, Control, MAX_ZERO_BYTES};
-use skerry_abi::dtu::{Arrival, Header, Payload, Source, Ticket};
+use skerry_abi::dtu::{Arrival, Header, Mailbox, Payload, Source, Ticket};
 use skerry_abi::inspect::{Activity, Usage};
 use skerry_abi::log::Speaker;
 use skerry_abi::packed::{self, Room};
-use skerry_abi::{Error, Label, MAX_PES, PeId, Result, wire};
+use skerry_abi::{Error, Label, MAX_PES, PeId, Result, Selector, wire};
 use skerry_dtu::{self as dtu, Machine, Table};
 
 use crate::command::outbox;
@@ -15,9 +15,29 @@ use crate::noc::{self, Noc};
 use crate::{debug, nvm, physical, report, trace};
 
 /// Carries out the control in the running kernel's outbox.
+#[inline(always)]
 pub fn run(cpu: &mut Cpu, Payload { mailbox, len }: Payload) -> Result<()> {
     let room = outbox(cpu, Payload { mailbox, len: size_of::<Room>() as u16 })?;
-    match packed::unpack(room.try_into().expect("it has that length"), len.into())? {
+    let (room, len) = (room.try_into().expect("it has that length"), len.into());
+    // Exchanges and revokes are made of these two. Asking first spares them the others' code.
+    let (pe, endpoint) = (PeId(0), Selector(0));
+    let binding = Binding::Interrupt { line: 0 };
+    if packed::begins_like::<1>(room, &Control::Configure { pe, endpoint, binding })
+        && let Control::Configure { pe, endpoint, binding } = packed::unpack(room, len)?
+    {
+        configure(cpu, pe, endpoint, binding)
+    } else if packed::begins_like::<1>(room, &Control::Invalidate { pe, endpoint })
+        && let Control::Invalidate { pe, endpoint } = packed::unpack(room, len)?
+    {
+        invalidate(cpu, pe, endpoint)
+    } else {
+        run_other(cpu, mailbox, room, len)
+    }
+}
+
+#[inline(never)]
+fn run_other(cpu: &mut Cpu, mailbox: Mailbox, room: &Room, len: usize) -> Result<()> {
+    match packed::unpack(room, len)? {
         Control::Prepare { pe, pages, name } => {
             on_pe(cpu, pe, |noc| dtu::prepare(noc, pe, pages))?;
             let speaker = Speaker { name, pe, ..cpu.running().speaker };
@@ -40,16 +60,8 @@ pub fn run(cpu: &mut Cpu, Payload { mailbox, len }: Payload) -> Result<()> {
         Control::GrowEndpoints { pe, table, count } => {
             on_pe(cpu, pe, |noc| dtu::grow(noc, pe, Table { base: table, count }))?
         }
-        Control::Configure { pe, endpoint, binding } => on_pe(cpu, pe, |noc| {
-            if let Binding::Interrupt { line } = binding {
-                *noc.lines.get_mut(usize::from(line)).ok_or(Error::OutOfRange)? =
-                    Some((pe, endpoint));
-            }
-            dtu::configure(noc, pe, endpoint, binding)
-        })?,
-        Control::Invalidate { pe, endpoint } => {
-            on_pe(cpu, pe, |noc| dtu::invalidate(noc, pe, endpoint))?
-        }
+        Control::Configure { pe, endpoint, binding } => configure(cpu, pe, endpoint, binding)?,
+        Control::Invalidate { pe, endpoint } => invalidate(cpu, pe, endpoint)?,
 
         // SAFETY: a kernel maps only user addresses, and memory and tables that are its to give.
         Control::Map { pe, address, memory, access, tables } => unsafe {
@@ -84,6 +96,27 @@ pub fn run(cpu: &mut Cpu, Payload { mailbox, len }: Payload) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[inline(always)]
+fn configure(cpu: &mut Cpu, pe: PeId, endpoint: Selector, binding: Binding) -> Result<()> {
+    on_pe(
+        cpu,
+        pe,
+        #[inline(always)]
+        |noc| {
+            if let Binding::Interrupt { line } = binding {
+                *noc.lines.get_mut(usize::from(line)).ok_or(Error::OutOfRange)? =
+                    Some((pe, endpoint));
+            }
+            dtu::configure(noc, pe, endpoint, binding)
+        },
+    )
+}
+
+#[inline(always)]
+fn invalidate(cpu: &mut Cpu, pe: PeId, endpoint: Selector) -> Result<()> {
+    on_pe(cpu, pe, |noc| dtu::invalidate(noc, pe, endpoint))
 }
 
 fn usage(cpu: &mut Cpu, pe: PeId) -> Result<Usage> {
