@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::cell::RefCell;
 
 use super::connection::Connection;
-use super::path::{self, Follow};
+use super::path::{self, Follow, Link};
 use super::protocol::{Changes, FilesClient, Listed, MAX_PATH_BYTES, Stat};
 use super::{FileType, Metadata};
 use crate::cap::{Capability, Session};
@@ -62,6 +62,9 @@ fn below<'a>(path: &'a str, directory: &str) -> Option<&'a str> {
     let rest = path.strip_prefix(directory)?;
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
 }
+
+/// A request about a path within a mount.
+type Request<'a, T> = &'a dyn Fn(&Rc<Connection>, &str) -> Result<T>;
 
 /// A tree of names, put together from mounts.
 #[derive(Debug)]
@@ -167,11 +170,12 @@ impl Namespace {
             .filter(|it| !it.is_empty())
     }
 
-    /// The settled directory that relative paths start from.
-    fn start(&self) -> String {
-        let mut start = if self.is_programs { env::current_dir() } else { String::new() };
-        start.truncate(start.trim_end_matches('/').len());
-        start
+    /// Calls `action` with the settled directory that relative paths start from.
+    fn with_start<T>(&self, action: impl FnOnce(&str) -> T) -> T {
+        if !self.is_programs {
+            return action("");
+        }
+        context::with(|context| action(context.directory.borrow().trim_end_matches('/')))
     }
 
     /// See [`path::settle`].
@@ -181,16 +185,18 @@ impl Namespace {
         } else if path.is_empty() {
             return Err(Error::NotFound);
         }
-        path::settle(&self.start(), path, follow, &|path| {
-            let link = self.ask(path, |connection, rest| {
-                let link = connection.files.first_link(rest)?;
-                Ok(link.map(|(end, target)| (path.len() - rest.len() + usize::from(end), target)))
-            });
-            match link {
-                Err(Error::NotFound) if self.mounts_below(path).next().is_some() => Ok(None),
-                link => link,
-            }
-        })
+        self.with_start(|start| path::settle(start, path, follow, &|path| self.first_link(path)))
+    }
+
+    fn first_link(&self, path: &str) -> Result<Option<Link>> {
+        let link = self.ask(path, |connection, rest| {
+            let link = connection.files.first_link(rest)?;
+            Ok(link.map(|(end, target)| (path.len() - rest.len() + usize::from(end), target)))
+        });
+        match link {
+            Err(Error::NotFound) if self.mounts_below(path).next().is_some() => Ok(None),
+            link => link,
+        }
     }
 
     /// What `path` settles to if it leads through no symbolic link, which is worth a try.
@@ -201,7 +207,7 @@ impl Namespace {
         } else if path.starts_with('/') {
             Some(path.into())
         } else {
-            Some((self.start() + "/" + path).into())
+            Some(self.with_start(|start| [start, "/", path].concat()).into())
         }
     }
 
@@ -213,15 +219,28 @@ impl Namespace {
         follow: Follow,
         request: impl Fn(&Rc<Connection>, &str) -> Result<T>,
     ) -> Result<T> {
-        let mut guess = self.guess(path);
-        loop {
-            let is_guess = guess.is_some();
-            let path = guess.take().map_or_else(|| self.settle(path, follow).map(Cow::from), Ok)?;
-            match self.ask(&path, &request) {
-                Err(Error::SymlinkLoop) if is_guess => {}
+        if let Some(guess) = self.guess(path) {
+            match self.ask(&guess, &request) {
+                Err(Error::SymlinkLoop) => {}
                 result => return result,
             }
         }
+        self.at_by_detour(path, follow, &request)
+    }
+
+    /// The same for a path with a dot or a symbolic link in it.
+    #[inline(never)]
+    fn at_by_detour<T>(&self, path: &str, follow: Follow, request: Request<T>) -> Result<T> {
+        if let Some(guess) = self.guess(path)
+            && let Some(link) = self.first_link(&guess)?
+            && let Some(guess) = path::beyond(&guess, link, follow)
+        {
+            match self.ask(&guess, request) {
+                Err(Error::SymlinkLoop) => {}
+                result => return result,
+            }
+        }
+        self.ask(&self.settle(path, follow)?, request)
     }
 
     /// Makes a request about two paths, which one mount has to have.

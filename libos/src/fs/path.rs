@@ -19,7 +19,7 @@ pub enum Follow {
 }
 
 /// The length of the part of a path that names a symbolic link, and the link's target.
-type Link = (usize, String);
+pub type Link = (usize, String);
 
 /// Whether `path` has no `.`, `..` or repeated slash.
 #[inline]
@@ -34,6 +34,17 @@ pub fn is_plain(path: &str) -> bool {
 
 pub fn parent(settled: &str) -> &str {
     &settled[..settled.rfind('/').unwrap_or(0)]
+}
+
+/// An absolute, plain `path` with its first link replaced, if the result is plain too. It is settled
+/// unless it leads through another.
+pub fn beyond(path: &str, (end, target): Link, follow: Follow) -> Option<String> {
+    let (link, below) = path.split_at_checked(end)?;
+    let is_followed = follow == Follow::Yes || below.len() > 1;
+    (is_followed && is_plain(&target) && !target.ends_with('/')).then(|| {
+        let directory = if target.starts_with('/') { "" } else { &path[..=parent(link).len()] };
+        [directory, &target, below].concat()
+    })
 }
 
 /// Settles `path`, starting from the settled directory `start`. The last name need not exist, and
@@ -137,6 +148,15 @@ mod tests {
             assert_eq!(settled(path, Follow::Yes).as_deref(), Ok(followed), "{path}");
             assert_eq!(settled(path, Follow::No).as_deref(), Ok(unfollowed), "{path}");
         }
+    }
+
+    #[test]
+    fn only_a_followed_link_with_a_plain_target_is_simply_replaced() {
+        let beyond = |path, target: &str, follow| beyond(path, (6, target.into()), follow);
+        assert_eq!(beyond("/bin/a", "b", Follow::Yes).as_deref(), Some("/bin/b"));
+        assert_eq!(beyond("/bin/a/c", "/é/b", Follow::No).as_deref(), Some("/é/b/c"));
+        assert_eq!(beyond("/bin/a/", "b", Follow::No), None);
+        assert_eq!(["../b", "b/", "/"].map(|it| beyond("/bin/a", it, Follow::Yes)), [None, None, None]);
     }
 
     #[test]

@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 /// How many windows in a row may be revoked before they are used.
 const ATTEMPTS: usize = 100;
+/// A small file's first bytes go in this many messages, which together cost what a lease would.
+const FIRST_MESSAGES: u8 = 4;
 
 #[derive(Debug)]
 struct Window {
@@ -87,7 +89,7 @@ impl Transfer {
             opening,
             known_len,
             overwritten,
-            messages: 0,
+            messages: if known_len <= TRAY_BYTES as u64 { FIRST_MESSAGES } else { 0 },
             closes_lazily: Cell::new(false),
             windows,
             lease: None,
