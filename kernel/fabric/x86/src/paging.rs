@@ -4,6 +4,7 @@
 //! them flushes every user page from the TLB, so nothing has to be shot down.
 
 use core::arch::asm;
+use core::slice;
 
 use skerry_abi::control::PePages;
 use skerry_abi::{PAGE_SIZE, PhysAddr, Region, Rights, Space, Span, VirtAddr, layout};
@@ -86,8 +87,8 @@ impl AddressSpace {
         unsafe { asm!("mov cr3, {}", in(reg) self.0.0, options(nostack, preserves_flags)) }
     }
 
-    /// Calls `change` with the offset and the entry of each page of `addresses`, taking a page from
-    /// `spare` for each table that is missing.
+    /// Calls `change` with each table's entries for `addresses`, and the offset of the first. It
+    /// takes a page from `spare` for each table that is missing.
     ///
     /// # Safety
     /// `addresses` lies in [`layout::USER`], and the spare pages are set aside for this PE's tables.
@@ -95,7 +96,7 @@ impl AddressSpace {
         self,
         addresses: Span,
         spare: &mut dyn Iterator<Item = PhysAddr>,
-        mut change: impl FnMut(u64, &mut PageTableEntry),
+        mut change: impl FnMut(u64, &mut [u64]),
     ) {
         crate::virtual_time::filled(addresses.len / PAGE_SIZE * size_of::<PageTableEntry>() as u64);
         let mut address = addresses.start;
@@ -114,11 +115,11 @@ impl AddressSpace {
                 table = PhysAddr(link.addr().as_u64());
             }
             let end = addresses.end().min((address + 1).next_multiple_of(1 << 21));
-            while address < end {
-                // SAFETY: as above.
-                change(address - addresses.start, unsafe { &mut *entry(table, address, 12) });
-                address += PAGE_SIZE;
-            }
+            let (first, count) = (entry(table, address, 12), (end - address) / PAGE_SIZE);
+            // SAFETY: as above. An entry is a word, and these end within the table.
+            let entries = unsafe { slice::from_raw_parts_mut(first.cast(), count as usize) };
+            change(address - addresses.start, entries);
+            address = end;
         }
     }
 
@@ -133,8 +134,12 @@ impl AddressSpace {
     ) {
         let flags = page_flags(access)
             | if memory.space == Space::Registers { UNCACHED } else { Flags::empty() };
-        let set = |offset, page: &mut PageTableEntry| {
-            page.set_addr(x86_64::PhysAddr::new_truncate(memory.span.start + offset), flags);
+        let set = |offset, entries: &mut [u64]| {
+            let mut next =
+                x86_64::PhysAddr::new_truncate(memory.span.start + offset).as_u64() | flags.bits();
+            for entry in entries {
+                (*entry, next) = (next, next + PAGE_SIZE);
+            }
         };
         // SAFETY: the caller vouches for it.
         unsafe { self.walk(Span::new(address.0, memory.span.len), spare, set) }
@@ -143,11 +148,11 @@ impl AddressSpace {
     /// # Safety
     /// `addresses` has been mapped.
     pub unsafe fn protect(self, addresses: Span, access: Rights) {
-        let flags = page_flags(access);
+        let (flags, kept) = (page_flags(access), !Flags::all().bits() | UNCACHED.bits());
         // SAFETY: mapped addresses are user addresses, and have their tables.
         unsafe {
-            self.walk(addresses, &mut core::iter::empty(), |_, page| {
-                page.set_flags(page.flags() & UNCACHED | flags)
+            self.walk(addresses, &mut core::iter::empty(), |_, entries| {
+                entries.iter_mut().for_each(|entry| *entry = *entry & kept | flags.bits())
             })
         }
     }
@@ -156,7 +161,7 @@ impl AddressSpace {
     /// `addresses` has been mapped.
     pub unsafe fn unmap(self, addresses: Span) {
         // SAFETY: mapped addresses are user addresses, and have their tables.
-        unsafe { self.walk(addresses, &mut core::iter::empty(), |_, page| page.set_unused()) }
+        unsafe { self.walk(addresses, &mut core::iter::empty(), |_, entries| entries.fill(0)) }
     }
 
     /// The DRAM behind `address`, if the PE itself could read it, or write it if `writing`.

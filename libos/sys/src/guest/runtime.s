@@ -59,6 +59,22 @@ memmove:
     jb .Lcopy_backwards
     sub rdx, 128
     jb .Lcopy_rest
+    cmp rdx, 1024 - 128
+    jb .Lcopy_128
+.Lcopy_1024:
+.set .Lat, 0
+.rept 64
+    movups xmm0, [rsi + .Lat]
+    movups [rdi + .Lat], xmm0
+.set .Lat, .Lat + 16
+.endr
+    add rsi, 1024
+    add rdi, 1024
+    sub rdx, 1024
+    cmp rdx, 1024 - 128
+    jge .Lcopy_1024
+    test rdx, rdx
+    js .Lcopy_rest
 .Lcopy_128:
 .irp n, 0, 1, 2, 3, 4, 5, 6, 7
     movups xmm\n, [rsi + \n * 16]
@@ -114,6 +130,20 @@ memset:
     lea r8, [rdi + rdx - 16]
     sub rdx, 256
     jb .Lset_rest
+    cmp rdx, 2048 - 256
+    jb .Lset_256
+.Lset_2048:
+.set .Lat, 0
+.rept 128
+    movups [rdi + .Lat], xmm0
+.set .Lat, .Lat + 16
+.endr
+    add rdi, 2048
+    sub rdx, 2048
+    cmp rdx, 2048 - 256
+    jge .Lset_2048
+    test rdx, rdx
+    js .Lset_rest
 .Lset_256:
 .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movups [rdi + \n * 16], xmm0
@@ -135,8 +165,29 @@ memset:
 
 .section .text.memcmp, "ax"
 .globl memcmp, bcmp
-memcmp:
+// Only equality matters here, so 4 to 16 bytes are compared as their first and last pieces.
 bcmp:
+    lea rax, [rdx - 4]
+    cmp rax, 16 - 4
+    ja memcmp
+    cmp edx, 8
+    ja .Lequal_8
+    mov eax, [rdi]
+    mov ecx, [rdi + rdx - 4]
+    xor eax, [rsi]
+    xor ecx, [rsi + rdx - 4]
+    or eax, ecx
+    ret
+.Lequal_8:
+    mov r8, [rdi]
+    mov rcx, [rdi + rdx - 8]
+    xor r8, [rsi]
+    xor rcx, [rsi + rdx - 8]
+    xor eax, eax
+    or rcx, r8
+    setnz al
+    ret
+memcmp:
     xor ecx, ecx
 .Lcompare_8:
     lea r8, [rcx + 8]
