@@ -1,4 +1,4 @@
-//! The heap. It starts empty, and grows by asking the kernel for memory.
+//! The heap. It starts with one small chunk, and grows by asking the kernel for memory.
 //!
 //! Small blocks are kept on a free list for each size, so that they cost the same however full
 //! the heap is. Large ones come from a first-fit list.
@@ -18,7 +18,11 @@ const GRAIN: usize = 16;
 const LARGEST_SMALL_BYTES: usize = 512;
 /// Small blocks are cut from chunks of this size.
 const CHUNK_BYTES: usize = 8 << 10;
-const LEAST_GROWTH_BYTES: u64 = 32 << 10;
+const LEAST_GROWTH_BYTES: u64 = 28 << 10;
+const FIRST_CHUNK_BYTES: usize = 6 << 10;
+
+/// A program that needs no more than this never asks its kernel for a heap.
+static mut FIRST_CHUNK: [u128; FIRST_CHUNK_BYTES / GRAIN] = [0; _];
 
 struct Allocator {
     /// Each free block starts with a pointer to the next.
@@ -34,7 +38,7 @@ struct Allocator {
 #[global_allocator]
 static HEAP: VpeLocal<Allocator> = VpeLocal(Allocator {
     free: [const { Cell::new(ptr::null_mut()) }; _],
-    chunk: Cell::new((ptr::null_mut(), 0)),
+    chunk: Cell::new(((&raw mut FIRST_CHUNK).cast(), FIRST_CHUNK_BYTES)),
     large: RefCell::new(Heap::empty()),
     next_selector: Cell::new(Some(HEAP_SELECTORS.start)),
     failure: Cell::new(None),
@@ -44,6 +48,11 @@ static HEAP: VpeLocal<Allocator> = VpeLocal(Allocator {
 pub fn fix_size(bytes: u64) {
     HEAP.0.next_selector.set(None);
     HEAP.0.extend(bytes);
+}
+
+/// How much of the heap is handed out. A small block stays so when it is freed.
+pub fn used_bytes() -> u64 {
+    (FIRST_CHUNK_BYTES + HEAP.0.large.borrow().used() - HEAP.0.chunk.get().1) as u64
 }
 
 /// Why the last large allocation failed, if it did.
@@ -135,8 +144,8 @@ impl Allocator {
     }
 }
 
-// SAFETY: a block comes from the first-fit list or is cut from a chunk that did, and it is on a
-// free list only between its `dealloc` and its next `alloc`.
+// SAFETY: a block comes from the first-fit list or is cut from a chunk that serves nothing else, and
+// it is on a free list only between its `dealloc` and its next `alloc`.
 unsafe impl GlobalAlloc for VpeLocal<Allocator> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
