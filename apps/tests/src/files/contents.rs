@@ -9,7 +9,7 @@ use skerry::process::Command;
 use skerry::time::SystemTime;
 use skerry::{abi, env, system};
 
-use super::{append, in_scratch, on_each_medium, pattern, update};
+use super::{append, direct, in_scratch, on_each_medium, pattern, update};
 
 crate::tests![
     what_is_written_in_any_steps_is_read_back,
@@ -76,14 +76,15 @@ fn random_writes_and_cuts_match_a_vector() -> Result<()> {
 fn a_write_is_seen_before_its_file_is_closed() -> Result<()> {
     on_each_medium(|| {
         let (mut writer, mut reader) = (File::create("f")?, File::open("f")?);
-        for line in ["one", "two"] {
+        // The first go by message, and the rest through a lease and windows.
+        for line in ["one", "two"].repeat(4) {
             writer.write_all(line.as_bytes())?;
             let mut text = String::new();
             reader.read_to_string(&mut text)?;
             assert_eq!(text, line);
         }
         writer.write_all(b"!")?;
-        assert_eq!(fs::metadata("f")?.len(), 7);
+        assert_eq!(fs::metadata("f")?.len(), 25);
         Ok(())
     })
 }
@@ -119,13 +120,13 @@ fn a_file_does_only_what_it_was_opened_for() -> Result<()> {
 
 fn writing_moves_the_time_and_setting_it_sticks() -> Result<()> {
     on_each_medium(|| {
-        let (mut file, long_ago) = (File::create("f")?, SystemTime::from_unix_nanos(5));
+        let (mut file, long_ago) = (direct(File::create("f")?)?, SystemTime::from_unix_nanos(5));
         file.write_all(b"text")?;
         fs::set_modified("f", long_ago)?;
         drop(file);
         assert_eq!(fs::metadata("f")?.modified(), long_ago);
         let before = SystemTime::now();
-        update("f")?.write_all(b"n")?;
+        direct(update("f")?)?.write_all(b"n")?;
         assert!(fs::metadata("f")?.modified() >= before);
         Ok(())
     })
@@ -133,7 +134,7 @@ fn writing_moves_the_time_and_setting_it_sticks() -> Result<()> {
 
 fn shared_files_have_one_position() -> Result<()> {
     on_each_medium(|| {
-        let mut file = File::create_new("f")?;
+        let mut file = direct(File::create_new("f")?)?;
         file.write_all(b"a")?;
         let [mut second, mut third] = [file.share()?, file.share()?].map(File::from_session);
         second.write_all(b"b")?;

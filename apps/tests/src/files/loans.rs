@@ -6,7 +6,7 @@ use skerry::prelude::*;
 use skerry::process::{self, Worker};
 use skerry::time::{Duration, sleep};
 
-use super::{in_scratch, names_in, on_each_medium, update};
+use super::{direct, in_scratch, names_in, on_each_medium, update};
 use crate::puppet::group;
 
 crate::tests![
@@ -88,7 +88,8 @@ fn a_loan_ends_with_its_lender() -> Result<()> {
     in_scratch("/tmp", || {
         populate()?;
         let neighbour = neighbour()?;
-        let mut file = neighbour.lend("lent")?.open("inner/f", File::options().read(true))?;
+        let mut file =
+            direct(neighbour.lend("lent")?.open("inner/f", File::options().read(true))?)?;
         assert_eq!(file.read_at(0, &mut [0]), Ok(1));
         drop(neighbour);
         // The service hears of the lender's end by a notice, which this cannot wait for.
@@ -148,7 +149,7 @@ fn taking_back_ends_all_that_stems_from_a_loan() -> Result<()> {
         let (lent, loan) = fs::lend("lent", Access::ReadWrite)?;
         let (sibling, _kept) = fs::lend("lent", Access::ReadOnly)?;
         let (lent_on, _further) = lent.lend("inner", Access::ReadWrite)?;
-        let mut file = lent_on.open("f", File::options().read(true).append(true))?;
+        let mut file = direct(lent_on.open("f", File::options().read(true).append(true))?)?;
         let mut shared = File::from_session(file.share()?);
         file.read_at(0, &mut [0])?;
         shared.write_all(b", and more")?;

@@ -37,6 +37,11 @@ fn append(path: &str) -> Result<File> {
     File::options().append(true).create(true).open(path)
 }
 
+/// The same file, but it uses windows and leases however small it is.
+fn direct(mut file: File) -> Result<File> {
+    file.start_with_messages(0).map(|()| file)
+}
+
 fn names_in(entries: fs::ReadDir) -> Result<Vec<String>> {
     let names = entries.map(|entry| Ok(entry?.file_name().to_owned()));
     let mut names = names.collect::<Result<Vec<_>>>()?;

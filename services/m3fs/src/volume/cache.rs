@@ -2,10 +2,12 @@
 //!
 //! On persistent storage they are copies, and can be dropped. Otherwise they are all there is.
 
+use alloc::vec::Vec;
 use core::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 use crate::node::Node;
 use crate::store::{HEAP_PER_BLOCK, Store};
@@ -16,11 +18,16 @@ const CROWD: usize = 25_000;
 /// Directories with more entries than this take too long to read to be dropped.
 const LARGE_DIRECTORY: usize = 1000;
 
+/// How many inodes can be found without hashing. A request asks for the same few many times.
+const HINTS: usize = 32;
+
 #[derive(Default)]
 pub struct Cache {
-    nodes: HashTable<Node>,
-    /// Where the last one was found. A request asks for the same inode many times.
-    last: usize,
+    nodes: Vec<Node>,
+    /// Positions in `nodes`, by the hash of the id.
+    index: HashTable<(InodeId, usize)>,
+    /// Where the last one was found whose id ends in each way.
+    hints: [usize; HINTS],
 }
 
 fn hash(id: InodeId) -> u64 {
@@ -30,21 +37,24 @@ fn hash(id: InodeId) -> u64 {
 impl Cache {
     #[inline(always)]
     pub fn get(&mut self, store: &mut Store<impl Storage>, id: InodeId) -> Result<&mut Node> {
-        if self.nodes.get_bucket(self.last).is_none_or(|node| node.id != id) {
-            self.find(store, id)?;
+        let hint = self.hints[id.0 as usize % HINTS];
+        if self.nodes.get(hint).is_some_and(|node| node.id == id) {
+            return Ok(&mut self.nodes[hint]);
         }
-        self.nodes.get_bucket_mut(self.last).ok_or(Error::Corrupt)
+        self.find(store, id)
     }
 
     #[inline(never)]
-    fn find(&mut self, store: &mut Store<impl Storage>, id: InodeId) -> Result<()> {
-        let index = |cache: &Self| cache.nodes.find_bucket_index(hash(id), |node| node.id == id);
-        let mut found = index(self);
-        if found.is_none() && store.journal.persistent {
-            self.load(store, id)?;
-            found = index(self);
-        }
-        found.map(|index| self.last = index).ok_or(Error::Corrupt)
+    fn find(&mut self, store: &mut Store<impl Storage>, id: InodeId) -> Result<&mut Node> {
+        let position = match self.index.find(hash(id), |&(other, _)| other == id) {
+            Some(&(_, position)) => position,
+            None if store.journal.persistent => {
+                self.load(store, id).map(|()| self.nodes.len() - 1)?
+            }
+            None => return Err(Error::Corrupt),
+        };
+        self.hints[id.0 as usize % HINTS] = position;
+        Ok(&mut self.nodes[position])
     }
 
     #[cold]
@@ -57,13 +67,15 @@ impl Cache {
 
     /// Makes sure that [`Self::insert`] cannot fail.
     pub fn make_room(&mut self, store: &Store<impl Storage>) -> Result<()> {
-        if self.nodes.len() < self.nodes.capacity() {
+        if self.nodes.len() < self.nodes.capacity().min(self.index.capacity()) {
             return Ok(());
         }
         if store.journal.persistent && self.nodes.len() >= CROWD {
             self.thin_out();
         }
-        self.nodes.try_reserve(self.nodes.len() / 2 + 1, |node| hash(node.id)).map_err(crate::full)
+        let more = self.nodes.len() / 2 + 1;
+        self.nodes.try_reserve_exact(more).map_err(crate::full)?;
+        self.index.try_reserve(more, |&(id, _)| hash(id)).map_err(crate::full)
     }
 
     /// Drops what can cheaply be read again. Every change is staged as it is made, and reads see
@@ -72,14 +84,33 @@ impl Cache {
         self.nodes.retain(|node| {
             node.pins > 0 || node.directory.as_ref().is_some_and(|all| all.len() > LARGE_DIRECTORY)
         });
+        self.index.clear();
+        for (position, node) in self.nodes.iter().enumerate() {
+            self.index.insert_unique(hash(node.id), (node.id, position), |&(id, _)| hash(id));
+        }
     }
 
+    /// One with a new id comes last.
     pub fn insert(&mut self, node: Node) {
-        self.remove(node.id);
-        self.nodes.insert_unique(hash(node.id), node, |node| hash(node.id));
+        let (id, position) = (node.id, self.nodes.len());
+        match self.index.entry(hash(id), |&(other, _)| other == id, |&(id, _)| hash(id)) {
+            Entry::Occupied(entry) => self.nodes[entry.get().1] = node,
+            Entry::Vacant(entry) => {
+                entry.insert((id, position));
+                self.nodes.push(node);
+                self.hints[id.0 as usize % HINTS] = position;
+            }
+        }
     }
 
     pub fn remove(&mut self, id: InodeId) {
-        _ = self.nodes.find_entry(hash(id), |node| node.id == id).map(|entry| entry.remove());
+        let Ok(entry) = self.index.find_entry(hash(id), |&(other, _)| other == id) else { return };
+        let ((_, position), _) = entry.remove();
+        self.nodes.swap_remove(position);
+        if let Some(moved) = self.nodes.get(position)
+            && let Some(entry) = self.index.find_mut(hash(moved.id), |&(id, _)| id == moved.id)
+        {
+            entry.1 = position;
+        }
     }
 }

@@ -238,13 +238,24 @@ impl<S: Storage> Volume<S> {
 
     /// Reserves space from `offset`, which is at or past the end of the file, for about `len` bytes.
     pub fn reserve(&mut self, id: InodeId, offset: u64, len: u64) -> Result<Reservation> {
+        self.reserve_below(id, offset, len, (MAX_FILE_BYTES / BLOCK_BYTES) as u32)
+    }
+
+    /// The same, with no block of the file from `limit` on.
+    fn reserve_below(
+        &mut self,
+        id: InodeId,
+        offset: u64,
+        len: u64,
+        limit: u32,
+    ) -> Result<Reservation> {
         let blocks = blocks_of(offset, len)?;
         self.change(|Self { store, cache, .. }| {
             let node = cache.get(store, id)?.as_file()?;
             if offset < node.size {
                 return Err(Error::InvalidInput);
             }
-            let (first_new, limit) = (node.blocks_in_use(), (MAX_FILE_BYTES / BLOCK_BYTES) as u32);
+            let first_new = node.blocks_in_use();
             if blocks.start < first_new {
                 node.own(store, blocks.clone())?;
             }
@@ -350,10 +361,14 @@ impl<S: Storage> Volume<S> {
             let (address, len) = piece.at(offset, bytes.len());
             volume.storage().write(address.ok_or(Error::Corrupt)?, &bytes[..len]).map(|()| len)
         };
-        if let Some(piece) = self.locate_for_writing(id, offset, bytes.len() as u64)? {
+        let len = bytes.len() as u64;
+        if offset < self.node(id)?.size
+            && let Some(piece) = self.locate_for_writing(id, offset, len)?
+        {
             return write(self, &piece);
         }
-        let mut reservation = self.reserve(id, offset, bytes.len() as u64)?;
+        // Blocks beyond these would be zeroed only to be given back.
+        let mut reservation = self.reserve_below(id, offset, len, blocks_of(offset, len)?.end)?;
         let written = write(self, reservation.piece())
             .and_then(|len| self.settle(&mut reservation, len as u64).map(|()| len));
         self.release(reservation)?;

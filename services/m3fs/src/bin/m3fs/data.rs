@@ -131,10 +131,16 @@ impl Service {
     /// Ends a file's lease, if it has one that is `chosen`.
     #[inline]
     fn end_lease_if(&mut self, inode: InodeId, chosen: impl FnOnce(&Lease) -> bool) -> Result<()> {
-        if self.leases.get(&inode).is_some_and(chosen) { self.end_lease(inode) } else { Ok(()) }
+        if self.leases.get(&inode).is_some_and(chosen) { self.recall(inode) } else { Ok(()) }
     }
 
+    #[inline]
     fn end_lease(&mut self, inode: InodeId) -> Result<()> {
+        self.end_lease_if(inode, |_| true)
+    }
+
+    #[inline(never)]
+    fn recall(&mut self, inode: InodeId) -> Result<()> {
         let Some(mut lease) = self.leases.remove(&inode) else { return Ok(()) };
         drop(lease.grant.take());
         let filled = lease.settle(&mut self.volume);
@@ -392,7 +398,9 @@ impl Service {
             if description.part.is_some() { self.volume.metadata(inode)?.len } else { u64::MAX };
         let bytes = &bytes[..bytes.len().min((end.min(reach.end) - offset) as usize)];
         let mut done = self.volume.write_at(inode, offset, bytes)?;
-        while let Ok(more @ 1..) = self.volume.write_at(inode, offset + done as u64, &bytes[done..])
+        while done < bytes.len()
+            && let Ok(more @ 1..) =
+                self.volume.write_at(inode, offset + done as u64, &bytes[done..])
         {
             done += more;
         }

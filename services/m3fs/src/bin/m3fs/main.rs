@@ -33,26 +33,31 @@ use crate::clients::Service;
 use crate::medium::Medium;
 use crate::session::Session;
 
-const USAGE: &str = "m3fs takes `--region NAME`, `--size SIZE` or no arguments";
+const USAGE: &str = "m3fs takes `--region NAME`, or else any of `--size SIZE` and `--reserve SIZE`";
 
 #[skerry::main]
 fn main() -> Result<()> {
     let args: Vec<_> = env::args().skip(1).collect();
     let archive = env::granted::<MemCap>("archive").ok();
-    let volume = match &args[..] {
-        [] => in_dram(None, archive)?,
-        [option, size] if option == "--size" => in_dram(Some(env::parse_size(size)?), archive)?,
-        [option, name] if option == "--region" && archive.is_none() => return on_region(name),
+    match &args[..] {
+        [option, name] if option == "--region" && archive.is_none() => on_region(name),
         [option, _] if option == "--region" => {
-            return Err(Error::other("only a file system in DRAM can hold the archive"));
+            Err(Error::other("only a file system in DRAM can hold the archive"))
         }
-        _ => return Err(Error::other(USAGE)),
-    };
-    serve(Ok(volume))
+        options => serve(Ok(in_dram(options, archive)?)),
+    }
 }
 
-fn in_dram(size: Option<u64>, archive: Option<MemCap>) -> Result<Volume<Medium>> {
-    let medium = Medium::dram(size, archive.as_ref().map(MemCap::share));
+fn in_dram(options: &[String], archive: Option<MemCap>) -> Result<Volume<Medium>> {
+    let (mut size, mut reserve) = (None, 0);
+    for option in options.chunks(2) {
+        match option {
+            [name, value] if name == "--size" => size = Some(env::parse_size(value)?),
+            [name, value] if name == "--reserve" => reserve = env::parse_size(value)?,
+            _ => return Err(Error::other(USAGE)),
+        }
+    }
+    let medium = Medium::dram(size, reserve, archive.as_ref().map(MemCap::share))?;
     let mut volume = Volume::mount(medium, SystemTime::now).map_err(Error::other)?;
     archive.map_or(Ok(()), |archive| archive::import(&mut volume, &archive))?;
     Ok(volume)

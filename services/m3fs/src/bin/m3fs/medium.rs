@@ -9,7 +9,7 @@ use skerry_m3fs::{Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, Run, Storage};
 const CHUNK_BYTES: u64 = CHUNK_BLOCKS as u64 * BLOCK_BYTES;
 /// The size of a volume in DRAM that was given none. Memory runs out long before.
 const DEFAULT_BYTES: u64 = 64 << 30;
-/// The first chunks are kept even while they are empty, because they will be needed again soon.
+/// At least these first chunks are kept even while they are empty, because they will be needed again soon.
 const KEPT_CHUNKS: usize = 4;
 /// What a volume that has outgrown those holds back. It lets go of it when memory runs out, so that
 /// a program can still be started to remove some files.
@@ -24,6 +24,8 @@ pub enum Medium {
 pub struct Dram {
     blocks: u32,
     chunks: Vec<Option<Chunk>>,
+    /// How many of those are never given back.
+    kept: usize,
     ballast: Vec<MemCap>,
     /// What borrowed blocks stand for.
     archive: Option<MemCap>,
@@ -41,9 +43,19 @@ fn blocks_in(bytes: u64) -> u32 {
 }
 
 impl Medium {
-    pub fn dram(bytes: Option<u64>, archive: Option<MemCap>) -> Self {
-        let blocks = blocks_in(bytes.unwrap_or(DEFAULT_BYTES));
-        Self::Dram(Dram { blocks, chunks: Vec::new(), ballast: Vec::new(), archive })
+    /// It takes `reserved_bytes` at once, and keeps them.
+    pub fn dram(bytes: Option<u64>, reserved_bytes: u64, archive: Option<MemCap>) -> Result<Self> {
+        let bytes = bytes.unwrap_or(DEFAULT_BYTES);
+        if reserved_bytes > bytes {
+            return Err(Error::other("`--reserve` is more than the file system's size"));
+        }
+        let reserved = reserved_bytes.div_ceil(CHUNK_BYTES) as usize;
+        let (blocks, kept) = (blocks_in(bytes), reserved.max(KEPT_CHUNKS));
+        let mut dram = Dram { blocks, chunks: Vec::new(), kept, ballast: Vec::new(), archive };
+        (0..reserved)
+            .try_for_each(|index| dram.chunk(index).map(drop))
+            .map_err(|_| Error::other("there is not as much memory as `--reserve` asks for"))?;
+        Ok(Self::Dram(dram))
     }
 
     pub fn nvm(region: MemCap) -> Result<Self> {
@@ -87,7 +99,7 @@ impl Dram {
     #[cold]
     fn allocate(&mut self, index: usize) -> Result<MemCap> {
         let allocate = || MemCap::allocate(CHUNK_BYTES).map_err(|_| Error::StorageFull);
-        while index >= KEPT_CHUNKS && self.ballast.len() < BALLAST_CHUNKS {
+        while index >= self.kept && self.ballast.len() < BALLAST_CHUNKS {
             self.ballast.push(allocate()?);
         }
         allocate()
@@ -107,10 +119,10 @@ impl Dram {
         let index = run.start.chunk();
         let Some(Some(chunk)) = self.chunks.get_mut(index) else { return };
         chunk.prepared_blocks -= run.len;
-        if chunk.prepared_blocks == 0 && index >= KEPT_CHUNKS {
+        if chunk.prepared_blocks == 0 && index >= self.kept {
             self.chunks[index] = None;
             while self.chunks.pop_if(|chunk| chunk.is_none()).is_some() {}
-            if self.chunks.len() <= KEPT_CHUNKS {
+            if self.chunks.len() <= self.kept {
                 self.ballast.clear();
             }
         }
