@@ -11,16 +11,17 @@ use crate::abi::Selector;
 use crate::cap::{Cap, Mappings, Selectors};
 use crate::fs::{Appenders, Namespace};
 use crate::io::Stdio;
-use crate::process::SpawnerClient;
+use crate::process::Link;
 use crate::rpc::{CallSlots, Ferry};
 use crate::runtime::Startup;
 use crate::server::Server;
-use crate::{abi, sys};
+use crate::sys;
 
 pub struct Context {
     pub startup: OnceCell<Startup>,
     /// What it was granted, by label.
     pub grants: RefCell<Vec<(String, Cap)>>,
+    pub args: OnceCell<Vec<String>>,
     pub variables: RefCell<Vec<(String, String)>>,
     pub directory: RefCell<String>,
     pub stdio: RefCell<[Option<Stdio>; 3]>,
@@ -39,13 +40,14 @@ pub struct Context {
     /// Why appends to a closed file could not be made durable.
     pub unsaved: Cell<Option<crate::Error>>,
     pub objects: crate::cep::compartment::State,
-    pub spawners: RefCell<Vec<(abi::GroupId, Rc<SpawnerClient>)>>,
+    pub spawners: RefCell<Vec<Rc<Link>>>,
 }
 
 sys::vpe_local! {
     static CONTEXT: Context = Context {
         startup: OnceCell::new(),
         grants: RefCell::new(Vec::new()),
+        args: OnceCell::new(),
         variables: RefCell::new(Vec::new()),
         directory: RefCell::new(String::new()),
         stdio: RefCell::new([None, None, None]),

@@ -4,8 +4,10 @@ use alloc::borrow::ToOwned;
 use alloc::string::String;
 use alloc::vec::{IntoIter, Vec};
 
-use crate::abi::GroupId;
-use crate::cap::Capability;
+use crate::abi::object::Narrowing;
+use crate::abi::{GroupId, Rights, Span};
+use crate::cap::{Cap, Capability, Name};
+use crate::startup::{RUN_OF_NAMES, Setting};
 use crate::{Error, Result, context, fs};
 
 /// The program's name, then its arguments.
@@ -17,7 +19,7 @@ use crate::{Error, Result, context, fs};
 /// # Ok(()) }
 /// ```
 pub fn args() -> IntoIter<String> {
-    context::startup(|startup| startup.invocation.args.clone()).into_iter()
+    context::with(|context| context.args.get().cloned().unwrap_or_default()).into_iter()
 }
 
 /// The value of a variable, if it is set.
@@ -149,5 +151,24 @@ pub fn granted<T: Capability>(label: &str) -> Result<T> {
     let found = context::with(|context| {
         context.grants.borrow().iter().find(|(other, _)| other == label).map(|(_, cap)| cap.share())
     });
-    T::from_cap(found.ok_or_else(|| Error::NotGranted(label.to_owned()))?)
+    T::from_cap(found.map_or_else(|| derive_name(label), Ok)?)
+}
+
+/// Takes the service name that has `label` out of the run that it was granted in.
+#[cold]
+fn derive_name(label: &str) -> Result<Cap> {
+    let found = Name::service_in(label).and_then(|service| {
+        context::with(|context| {
+            let Setting { names, runs, .. } = &*context.startup.get()?.setting;
+            let name = names.iter().position(|name| name == service)? as u64;
+            let grants = context.grants.borrow();
+            let granted = grants.iter().filter(|(label, _)| label == RUN_OF_NAMES);
+            let (run, (_, cap)) = runs.iter().zip(granted).find(|(run, _)| run.contains(name))?;
+            Some((cap.share(), Span::new(name - run.start, 1)))
+        })
+    });
+    let (run, part) = found.ok_or_else(|| Error::NotGranted(label.to_owned()))?;
+    let name = run.derive(Narrowing::part(part, Rights::all()))?;
+    context::with(|context| context.grants.borrow_mut().push((label.to_owned(), name.share())));
+    Ok(name)
 }

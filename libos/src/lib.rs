@@ -43,6 +43,8 @@ pub mod rpc;
 pub mod runtime;
 pub mod server;
 #[doc(hidden)]
+mod startup;
+#[doc(hidden)]
 pub mod supervisor;
 pub mod system;
 pub mod test;

@@ -1,78 +1,13 @@
 //! From the entry point to `main`, and from there to the exit.
 
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::mem::take;
 
-use serde::{Deserialize, Serialize};
-
-use crate::abi::boot::{Topology, init_caps};
-use crate::abi::log::Level;
-use crate::abi::object::Kind;
-use crate::abi::system::{Mount, System};
-use crate::abi::{GroupId, NameId, PeId, Selector, VpeId, wire};
+use crate::abi::wire;
 use crate::cap::{Cap, Selectors};
-use crate::io::Wiring;
 use crate::process::{self, ExitCode};
+use crate::startup::Invocation;
+pub use crate::startup::Startup;
 use crate::{Result, context, env, sys};
-
-/// What a loader tells a program.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Startup {
-    pub id: VpeId,
-    pub group: GroupId,
-    pub topology: Topology,
-    pub boot_unix_nanos: u64,
-    /// Every service name of the system, granted or not, by number.
-    pub names: Vec<String>,
-    pub mounts: Vec<Mount>,
-    pub invocation: Invocation,
-    pub stdio: [Wiring; 3],
-    pub log: Level,
-    /// The capabilities that the loader gave it, by label.
-    pub grants: Vec<(String, Selector, Kind)>,
-    /// No selector from this one on is in use.
-    pub first_free: Selector,
-    /// The instances of services that init starts again when they fail.
-    pub restarted: Vec<(NameId, GroupId)>,
-    /// What a test binary runs in this VPE.
-    pub function: Option<sys::Function>,
-}
-
-impl Startup {
-    /// What a loader would have told the program that a kernel starts, had it had one.
-    pub fn of_first_program(
-        name: &str,
-        system: &System,
-        grants: &[(&str, Selector, Kind)],
-    ) -> Self {
-        let grants = grants.iter().map(|&(label, selector, kind)| (label.into(), selector, kind));
-        Self {
-            id: VpeId::new(PeId(1), 0),
-            group: GroupId(0),
-            topology: system.topology,
-            boot_unix_nanos: system.boot_unix_nanos,
-            names: system.names.clone(),
-            mounts: Vec::new(),
-            invocation: Invocation { args: [name.into()].into(), ..Invocation::default() },
-            stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
-            log: Level::Info,
-            grants: grants.collect(),
-            first_free: init_caps::FIRST_FREE,
-            restarted: Vec::new(),
-            function: None,
-        }
-    }
-}
-
-/// What a parent tells a child.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Invocation {
-    /// The first is the program's name.
-    pub args: Vec<String>,
-    pub variables: Vec<(String, String)>,
-    pub directory: String,
-}
 
 /// What `main` may return.
 #[diagnostic::on_unimplemented(
@@ -128,8 +63,10 @@ fn adopt(mut startup: Startup) {
         context.grants.replace(
             grants.map(|(label, selector, kind)| (label, Cap::adopt(selector, kind))).collect(),
         );
-        context.variables.replace(take(&mut startup.invocation.variables));
-        context.directory.replace(take(&mut startup.invocation.directory));
+        let Invocation { args, variables, directory } = startup.invocation.decode();
+        context.args.get_or_init(|| args);
+        context.variables.replace(variables);
+        context.directory.replace(directory);
         context.startup.get_or_init(|| startup);
     });
 }

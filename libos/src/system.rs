@@ -38,7 +38,7 @@ pub fn topology() -> Topology {
 /// # Ok(()) }
 /// ```
 pub fn service_names() -> Vec<String> {
-    context::startup(|startup| startup.names.clone())
+    context::startup(|startup| startup.setting.names.clone())
 }
 
 /// Makes a system call that needs the grant called `privilege`.

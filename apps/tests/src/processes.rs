@@ -18,6 +18,8 @@ crate::tests![
     a_pipe_carries_bytes_in_order_and_ends,
     a_writer_learns_that_its_reader_has_gone,
     only_programs_can_be_run,
+    a_program_that_has_changed_runs_as_it_is_now,
+    a_stream_that_processes_share_ends_with_the_last,
     a_process_can_be_killed_by_its_id,
     listings_say_whom_a_program_waits_on,
     a_pe_is_reused_with_nothing_left_over,
@@ -30,6 +32,11 @@ pub fn child(args: &[&str]) -> Result<ExitCode> {
             print!("{} {:?} {} {:?}", env::group(), env::var("COLOUR"), rest.len(), rest.last())
         }
         ["abandon"] => drop(this_program(&["--child", "copy"]).spawn()?),
+        ["echo"] => {
+            for word in ["one", "two", "three"] {
+                Command::new("echo").arg(word).status()?;
+            }
+        }
         ["copy"] => drop(io::copy(&mut io::stdin(), &mut io::stdout())?),
         ["bare"] => {
             assert_eq!(Name::granted("spawner").err(), Some(Error::NotGranted("spawner".into())));
@@ -128,6 +135,35 @@ fn only_programs_can_be_run() -> Result<()> {
     }
     fs::remove_file(path)?;
     assert_eq!(Command::new("no-such-program").status(), Err(Error::NotFound));
+    Ok(())
+}
+
+/// The spawner keeps the files in `/bin` open.
+fn a_program_that_has_changed_runs_as_it_is_now() -> Result<()> {
+    let (path, program) = ("/bin/changing", fs::read("/bin/utils")?);
+    let run = || Command::new(path).arg0("true").status().map(ExitStatus::success);
+    fs::write(path, &program)?;
+    assert_eq!((run(), run()), (Ok(true), Ok(true)));
+
+    // Once it has a window, a writer changes the file without its service's knowing.
+    let mut file = fs::File::options().write(true).open(path)?;
+    file.write_at(0, b"\x7f")?;
+    assert_eq!(run(), Ok(true));
+    file.write_at(0, b"#")?;
+    assert_eq!(run(), Err(Error::NotExecutable));
+    drop(file);
+
+    fs::write(path, &program)?;
+    assert_eq!(run(), Ok(true));
+    fs::remove_file(path)?;
+    assert_eq!(run(), Err(Error::NotFound));
+    fs::write(path, "text")?;
+    assert_eq!(run(), Err(Error::NotExecutable));
+    fs::remove_file(path)
+}
+
+fn a_stream_that_processes_share_ends_with_the_last() -> Result<()> {
+    assert_eq!(this_program(&["--child", "echo"]).output()?.stdout, b"one\ntwo\nthree\n");
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use skerry::abi::VpeId;
 use skerry::abi::dtu::Sources;
 use skerry::abi::log::Fault;
 use skerry::abi::upcall::Frame;
-use skerry::io::{Channel, Wiring};
+use skerry::io::{Channel, TerminalClient, Wiring};
 use skerry::prelude::*;
 use skerry::process::kin::{self, Change, News, Recipients};
 use skerry::process::{self, ExitStatus, SpawnerClient};
@@ -122,7 +122,10 @@ impl Process {
         let has_input = self.relatives.is_first && Channel::Input.wiring() == Wiring::Stream;
         if has_input && self.relatives.interrupt.is_none() {
             let input = self.task.terminals.first().filter(|input| input.is_terminal());
-            self.relatives.interrupt = input.and_then(|it| it.client.start().interrupted().ok());
+            // On a session of its own, the call ends with this process.
+            let own = input.and_then(|it| it.client.session().duplicate().ok());
+            self.relatives.interrupt =
+                own.and_then(|it| TerminalClient::from(it).start().interrupted().ok());
         }
     }
 

@@ -1,6 +1,5 @@
 //! Service names, and the sessions that they lead to.
 
-use alloc::format;
 use alloc::string::String;
 
 use super::{Cap, Capability, Rights, capability};
@@ -9,6 +8,7 @@ use crate::abi::{GroupId, Time};
 use crate::time::{self, Duration, Instant};
 use crate::{Error, Result, context, env, rpc};
 
+const LABEL_START: &str = "service ";
 const RESTART_PATIENCE: Duration = Duration::from_secs(5);
 const RESTART_POLL: Duration = Duration::from_millis(10);
 
@@ -31,7 +31,12 @@ capability!(Name: Name);
 impl Name {
     /// The label that a loader grants a name under.
     pub(crate) fn label(service: &str) -> String {
-        format!("service {service}")
+        [LABEL_START, service].concat()
+    }
+
+    /// The service that such a label stands for.
+    pub(crate) fn service_in(label: &str) -> Option<&str> {
+        label.strip_prefix(LABEL_START)
     }
 
     /// A name that the system description lets this program use or serve.
@@ -43,7 +48,10 @@ impl Name {
     /// # Ok(()) }
     /// ```
     pub fn granted(service: &str) -> Result<Self> {
-        env::granted(&Self::label(service)).map_err(|_| Error::NotGranted(service.into()))
+        env::granted(&Self::label(service)).map_err(|error| match error {
+            Error::NotGranted(_) => Error::NotGranted(service.into()),
+            error => error,
+        })
     }
 
     /// Opens a session with the instance in `group`. Without one, that is the instance in this
@@ -68,7 +76,7 @@ impl Name {
     fn await_restart(&self, group: Option<GroupId>, mut error: Error) -> Result<Session> {
         let Object::Name { names, .. } = self.cap.describe()?.object else { return Err(error) };
         let is_restarted = context::startup(|startup| {
-            startup.restarted.iter().any(|&(name, place)| {
+            startup.setting.restarted.iter().any(|&(name, place)| {
                 names.contains(name.0.into()) && group.is_none_or(|group| group == place)
             })
         });

@@ -77,7 +77,7 @@ pub struct Namespace {
 
 /// The label that a loader grants the session for a part of a file system under.
 pub fn mount_label(path: &str) -> String {
-    format!("mount {path}")
+    ["mount ", path].concat()
 }
 
 impl Namespace {
@@ -97,10 +97,10 @@ impl Namespace {
     fn from_startup() -> Self {
         let mut mounts = Vec::<Mount>::new();
         context::startup(|startup| {
-            for mount in &startup.mounts {
+            for mount in &startup.setting.mounts {
                 let source = match env::granted::<Session>(&mount_label(&mount.path)) {
                     Ok(session) => Source::Shared(session.into()),
-                    Err(_) => Source::Service(startup.names[mount.service.index()].clone()),
+                    Err(_) => Source::Service(startup.setting.names[mount.service.index()].clone()),
                 };
                 let path = mount.path.trim_end_matches('/').to_owned();
                 let position = mounts.iter().take_while(|it| it.path.len() > path.len()).count();

@@ -156,7 +156,10 @@ mod tests {
         assert_eq!(beyond("/bin/a", "b", Follow::Yes).as_deref(), Some("/bin/b"));
         assert_eq!(beyond("/bin/a/c", "/é/b", Follow::No).as_deref(), Some("/é/b/c"));
         assert_eq!(beyond("/bin/a/", "b", Follow::No), None);
-        assert_eq!(["../b", "b/", "/"].map(|it| beyond("/bin/a", it, Follow::Yes)), [None, None, None]);
+        assert_eq!(
+            ["../b", "b/", "/"].map(|it| beyond("/bin/a", it, Follow::Yes)),
+            [None, None, None]
+        );
     }
 
     #[test]

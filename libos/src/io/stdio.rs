@@ -31,7 +31,8 @@ pub struct Stdio(Rc<Target>);
 enum Target {
     Null,
     Log,
-    Stream(StreamClient),
+    /// With the channel that the loader wired it to, if it did.
+    Stream(StreamClient, Option<Channel>),
     File(RefCell<File>),
 }
 
@@ -93,7 +94,7 @@ impl Stdio {
     /// # Ok(()) }
     /// ```
     pub fn terminal(&self) -> Option<TerminalClient> {
-        let Target::Stream(stream) = &*self.0 else { return None };
+        let Target::Stream(stream, _) = &*self.0 else { return None };
         Some(TerminalClient::from(stream.session().share()))
             .filter(|terminal| terminal.is_interactive() == Ok(true))
     }
@@ -111,25 +112,31 @@ impl Stdio {
     /// # Ok(()) }
     /// ```
     pub fn start_read(&self, most: usize) -> Result<Pending<Bytes>> {
-        let Target::Stream(stream) = &*self.0 else { return Err(Error::Unsupported) };
+        let Target::Stream(stream, _) = &*self.0 else { return Err(Error::Unsupported) };
         stream.start().read(most.min(MAX_STREAM_BYTES) as u32)
     }
 
     /// What a child needs in order to use it.
-    #[doc(hidden)]
-    pub fn export(&self) -> Result<(Wiring, Option<Session>)> {
+    pub(crate) fn export(&self) -> Result<(Wiring, Option<Session>)> {
         Ok(match &*self.0 {
             Target::Null => (Wiring::Null, None),
             Target::Log => (Wiring::Log, None),
-            Target::Stream(stream) => (Wiring::Stream, Some(stream.session().share())),
+            Target::Stream(stream, _) => (Wiring::Stream, Some(stream.session().share())),
             Target::File(file) => (Wiring::File, Some(file.borrow().share()?)),
         })
+    }
+
+    /// The channel that it was wired to, if it is a stream that lasts as long as this program.
+    pub(crate) fn origin(&self) -> Option<Channel> {
+        if let Target::Stream(_, origin) = *self.0 { origin } else { None }
     }
 
     fn import(channel: Channel) -> Self {
         match (channel.wiring(), env::granted::<Session>(channel.label())) {
             (Wiring::Log, _) => Self::log(),
-            (Wiring::Stream, Ok(session)) => StreamClient::from(session).into(),
+            (Wiring::Stream, Ok(session)) => {
+                Self(Rc::new(Target::Stream(session.into(), Some(channel))))
+            }
             (Wiring::File, Ok(session)) => File::from_session(session).into(),
             _ => Self::null(),
         }
@@ -148,7 +155,7 @@ impl Stdio {
 
 impl From<StreamClient> for Stdio {
     fn from(stream: StreamClient) -> Self {
-        Self(Rc::new(Target::Stream(stream)))
+        Self(Rc::new(Target::Stream(stream, None)))
     }
 }
 
@@ -161,7 +168,7 @@ impl From<File> for Stdio {
 impl Read for Stdio {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         match &*self.0 {
-            Target::Stream(stream) if !buffer.is_empty() => {
+            Target::Stream(stream, _) if !buffer.is_empty() => {
                 let bytes = stream.read(buffer.len().min(MAX_STREAM_BYTES) as u32)?;
                 buffer.get_mut(..bytes.len()).ok_or(Error::InvalidData)?.copy_from_slice(&bytes);
                 Ok(bytes.len())
@@ -177,7 +184,7 @@ impl Write for Stdio {
         match &*self.0 {
             Target::Null => Ok(bytes.len()),
             Target::Log => Ok(Port::open(Mailbox::Spare).log(bytes).map(|()| bytes.len())?),
-            Target::Stream(stream) => {
+            Target::Stream(stream, _) => {
                 Ok(stream.write(&bytes[..bytes.len().min(MAX_STREAM_BYTES)])? as usize)
             }
             Target::File(file) => file.borrow_mut().write(bytes),

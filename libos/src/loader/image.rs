@@ -26,13 +26,43 @@ pub trait Image {
     fn extent(&mut self, offset: u64) -> Result<Option<Extent>>;
 }
 
-impl Image for File {
+/// A program's file, with the extents that have been obtained for it. Those last as long as it does,
+/// so it can be loaded again without a word to its service.
+pub struct OpenImage {
+    file: File,
+    extents: Vec<Extent>,
+}
+
+impl From<File> for OpenImage {
+    fn from(file: File) -> Self {
+        Self { file, extents: Vec::new() }
+    }
+}
+
+impl OpenImage {
+    fn find(&mut self, offset: u64) -> Result<Option<&Extent>> {
+        let holds = |extent: &Extent| extent.file_range.contains(&offset);
+        if let Some(position) = self.extents.iter().rposition(holds) {
+            return Ok(Some(&self.extents[position]));
+        }
+        let Some(extent) = self.file.extent(offset)?.filter(holds) else { return Ok(None) };
+        let is_mappable = extent.memory.region()?.space == Space::Dram;
+        Ok(is_mappable.then(|| &*self.extents.push_mut(extent)))
+    }
+}
+
+impl Image for OpenImage {
     fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        File::read_at(self, offset, buffer)
+        let Some(Extent { file_range, memory }) = self.find(offset)? else {
+            return self.file.read_at(offset, buffer);
+        };
+        let count = (file_range.end - offset).min(buffer.len() as u64) as usize;
+        memory.read(offset - file_range.start, &mut buffer[..count]).map(|()| count)
     }
 
     fn extent(&mut self, offset: u64) -> Result<Option<Extent>> {
-        File::extent(self, offset)
+        let extent = self.find(offset)?;
+        Ok(extent.map(|it| Extent { file_range: it.file_range.clone(), memory: it.memory.share() }))
     }
 }
 
@@ -60,9 +90,9 @@ fn fill(image: &mut dyn Image, mut offset: u64, buffer: &mut [u8]) -> Result<usi
 }
 
 /// Whether a file is in ELF, but not linked as Skerry's programs are.
-pub fn is_foreign(image: &mut dyn Image) -> Result<bool> {
+pub fn is_foreign(file: &mut File) -> Result<bool> {
     let mut start = [0; ELF64_HEADER_BYTES];
-    fill(image, 0, &mut start)?;
+    file.read_at(0, &mut start)?;
     let header = parse_ident::<LittleEndian>(&start[..EI_NIDENT])
         .and_then(|ident| FileHeader::parse_tail(ident, &start[EI_NIDENT..]));
     Ok(start.starts_with(&ELFMAGIC) && !header.is_ok_and(|it| layout::IMAGE.contains(it.e_entry)))
@@ -97,9 +127,8 @@ impl Plan {
         let len = fill(image, 0, &mut start)?;
         let (entry, segments) = parse(&start[..len]).ok_or(Error::NotExecutable)?;
         let mut plan = Self { entry, shared: Vec::new(), copied: Vec::new() };
-        let mut last = None;
         for segment in segments {
-            match segment.pieces(image, &mut last)? {
+            match segment.pieces(image)? {
                 Some(pieces) => plan.shared.extend(pieces),
                 None => plan.copied.push(segment),
             }
@@ -145,12 +174,8 @@ impl Segment {
         })
     }
 
-    /// The file's own pages for it, if they will do. `last` is the extent that was found last.
-    fn pieces(
-        &self,
-        image: &mut dyn Image,
-        last: &mut Option<Extent>,
-    ) -> Result<Option<Vec<Piece>>> {
+    /// The file's own pages for it, if they will do.
+    fn pieces(&self, image: &mut dyn Image) -> Result<Option<Vec<Piece>>> {
         if self.access.contains(Rights::WRITE)
             || self.has_zeros
             || !self.contents.start.is_multiple_of(PAGE_SIZE)
@@ -160,15 +185,8 @@ impl Segment {
         let (mut pieces, mut done) = (Vec::new(), 0);
         while done < self.pages.len {
             let offset = self.contents.start + done;
-            if !last.as_ref().is_some_and(|extent| extent.file_range.contains(&offset)) {
-                *last = image.extent(offset)?.filter(|extent| {
-                    extent.memory.region().is_ok_and(|region| region.space == Space::Dram)
-                });
-            }
-            let Some(extent) = last.as_ref().filter(|extent| extent.file_range.contains(&offset))
-            else {
-                return Ok(None);
-            };
+            let extent = image.extent(offset)?.filter(|it| it.file_range.contains(&offset));
+            let Some(extent) = extent else { return Ok(None) };
             let start = offset - extent.file_range.start;
             let part = Span::new(
                 start,
@@ -178,12 +196,7 @@ impl Segment {
                 return Ok(None);
             }
             let address = VirtAddr(self.pages.start + done);
-            pieces.push(Piece {
-                memory: extent.memory.share(),
-                part,
-                address,
-                access: self.access,
-            });
+            pieces.push(Piece { memory: extent.memory, part, address, access: self.access });
             done += part.len;
         }
         Ok(Some(pieces))

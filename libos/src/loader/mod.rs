@@ -2,23 +2,24 @@
 //! use [`process`](crate::process).
 
 mod image;
+mod role;
 
 use alloc::string::String;
 use alloc::vec::Vec;
 
-pub use image::{Image, is_foreign};
+pub use image::{Image, OpenImage, is_foreign};
 use image::{Plan, Segment};
+pub use role::Role;
 
 use crate::abi::object::{Kind, Limits, Narrowing};
 use crate::abi::syscall::{Form, Reply, Syscall};
-use crate::abi::system::{Privilege, Program, System};
 use crate::abi::{
-    Badge, GroupId, PAGE_SIZE, ProgramName, Rights, Selector, Span, VirtAddr, VpeId, layout,
+    GroupId, PAGE_SIZE, ProgramName, Rights, Selector, Span, VirtAddr, VpeId, layout,
 };
 use crate::cap::{Cap, Capability, MemCap, Name, Selectors, SendCap, Session};
 use crate::io::{Channel, Wiring};
-pub use crate::runtime::Invocation;
-use crate::runtime::Startup;
+use crate::startup::{self, Startup};
+pub use crate::startup::{Encoded, Invocation};
 use crate::{Error, Result, context, env, fs, server, sys, system};
 
 /// The label of the right to create VPEs.
@@ -30,6 +31,9 @@ pub const SYSTEM: &str = system::SYSTEM;
 
 /// The label of the memory in which a spawner finds the encoded system description.
 pub const DESCRIPTION: &str = "system description";
+
+/// Room for this many capabilities is made at once.
+const USUAL_GRANTS: usize = 12;
 
 /// A VPE that has not started yet.
 pub struct Loader {
@@ -61,60 +65,19 @@ impl Vpe {
 }
 
 impl Loader {
-    /// Creates a VPE in `group` that may do what the program at `position` of `system` may: use
-    /// its services and mounts, within its limits, and inspect or power off if that may.
-    pub fn new(
-        system: &System,
-        position: Badge,
-        group: GroupId,
-        invocation: Invocation,
-    ) -> Result<Self> {
-        let program = system.programs.get(position.index()).ok_or(Error::InvalidInput)?;
-        let mut loader = Self::create(system, group, program.limits, invocation)?;
-        loader.startup.names = system.names.clone();
-        loader.startup.mounts = program.mounts.clone();
-        loader.startup.log = program.log;
-        loader.startup.restarted = system.restarted().collect();
+    /// Creates a VPE in `group`, and grants it what its `role` has.
+    pub fn new(role: &Role, group: GroupId, invocation: Encoded<Invocation>) -> Result<Self> {
+        let mut loader = Self::create(role.startup.clone(), group, role.limits, invocation)?;
+        for (label, cap, narrowing) in &role.grants {
+            loader.grant(label, cap, *narrowing)?;
+        }
+        for (mount, narrowing) in &role.parts {
+            let name = Name::from_cap(env::granted::<Cap>(NAMES)?.derive(*narrowing)?)?;
+            let directory = fs::directory_for(mount, &name, group)
+                .map_err(|error| error.about(format_args!("cannot mount {}", mount.path)))?;
+            loader.grant(fs::mount_label(&mount.path), &directory, Narrowing::NONE)?;
+        }
         Ok(loader)
-    }
-
-    /// Creates a VPE in `group` that knows of no service, mount, variable or directory.
-    pub fn bare(
-        system: &System,
-        group: GroupId,
-        limits: Limits,
-        args: Vec<String>,
-    ) -> Result<Self> {
-        let invocation = Invocation { args, variables: Vec::new(), directory: "/".into() };
-        Self::create(system, group, limits, invocation)
-    }
-
-    fn create(
-        system: &System,
-        group: GroupId,
-        limits: Limits,
-        invocation: Invocation,
-    ) -> Result<Self> {
-        let name =
-            invocation.args.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-        let vpe = create(group, ProgramName::new(name), limits)?;
-        let selectors = Selectors::starting_at(Selector(Selector::WAITABLE));
-        let startup = Startup {
-            id: vpe.id,
-            group,
-            topology: system.topology,
-            boot_unix_nanos: system.boot_unix_nanos,
-            names: Vec::new(),
-            mounts: Vec::new(),
-            invocation,
-            stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
-            log: Default::default(),
-            grants: Vec::new(),
-            first_free: selectors.first_unused(),
-            restarted: Vec::new(),
-            function: None,
-        };
-        Ok(Self { vpe, selectors, startup })
     }
 
     /// Creates a VPE in `group` that runs a function of this program, and is granted nothing yet.
@@ -123,62 +86,29 @@ impl Loader {
         group: GroupId,
         invocation: Invocation,
     ) -> Result<Self> {
-        let name = ProgramName::new(invocation.args.first().map_or("", String::as_str));
-        let vpe = create(group, name, Limits::NONE)?;
-        let selectors = Selectors::starting_at(Selector(Selector::WAITABLE));
-        let startup = Startup {
-            id: vpe.id,
-            group,
-            invocation,
-            stdio: [Wiring::Null, Wiring::Log, Wiring::Log],
-            function: Some(function),
-            ..context::startup(Startup::clone)
-        };
-        Ok(Self { vpe, selectors, startup })
+        let like = Startup { function: Some(function), ..context::startup(Startup::clone) };
+        Self::create(like, group, Limits::NONE, Encoded::new(&invocation))
     }
 
-    /// Grants `program`'s names and its rights over the system. Only the program itself, and not
-    /// its processes, gets to `serve`.
-    pub fn grant_rights(&mut self, program: &Program, badge: Badge, serve: bool) -> Result<()> {
-        let names = env::granted::<Cap>(NAMES)?;
-        let served = if serve { &program.serves[..] } else { &[] };
-        for &name in served.iter().chain(program.uses.iter().filter(|name| !served.contains(name)))
-        {
-            let mut rights = Rights::PASS;
-            rights.set(Rights::SERVE, served.contains(&name));
-            rights.set(Rights::CONNECT, program.uses.contains(&name));
-            let narrowing = Narrowing {
-                badge: Some(badge),
-                ..Narrowing::part(Span::new(name.0.into(), 1), rights)
-            };
-            let label =
-                Name::label(self.startup.names.get(name.index()).ok_or(Error::InvalidInput)?);
-            self.grant(label, &names, narrowing)?;
-        }
-        for mount in program.mounts.iter().filter(|mount| !mount.is_whole()) {
-            let part = Narrowing::part(Span::new(mount.service.0.into(), 1), Rights::CONNECT);
-            let name = Name::from_cap(names.derive(Narrowing { badge: Some(badge), ..part })?)?;
-            let directory = fs::directory_for(mount, &name, self.startup.group)
-                .map_err(|error| error.about(format_args!("cannot mount {}", mount.path)))?;
-            self.grant(fs::mount_label(&mount.path), &directory, Narrowing::NONE)?;
-        }
-
-        // A spawner holds whatever it may have to hand on.
-        let has = |privilege| {
-            program.grants.contains(&privilege)
-                || (serve && program.grants.contains(&Privilege::Spawn))
+    fn create(
+        like: Startup,
+        group: GroupId,
+        limits: Limits,
+        invocation: Encoded<Invocation>,
+    ) -> Result<Self> {
+        let (quota, name) = (env::granted::<Cap>(QUOTA)?, ProgramName::new(invocation.name()));
+        let create =
+            |into| Syscall::CreateVpe { quota: quota.selector(), into, group, name, limits };
+        let (cap, Reply::Created(id)) = Cap::create(Kind::Vpe, create)? else {
+            return Err(Error::InvalidData);
         };
-        let mut rights = Rights::empty();
-        rights.set(Rights::INSPECT, has(Privilege::Inspect));
-        rights.set(Rights::POWER, has(Privilege::Power));
-        if !rights.is_empty() {
-            self.grant(
-                SYSTEM,
-                &env::granted::<Cap>(SYSTEM)?,
-                Narrowing::rights(rights | Rights::PASS),
-            )?;
-        }
-        Ok(())
+        let (stdio, grants) =
+            ([Wiring::Null, Wiring::Log, Wiring::Log], Vec::with_capacity(USUAL_GRANTS));
+        Ok(Self {
+            vpe: Vpe { id, cap, held: Vec::with_capacity(USUAL_GRANTS) },
+            selectors: Selectors::starting_at(Selector(Selector::WAITABLE)),
+            startup: Startup { id, group, invocation, stdio, grants, ..like },
+        })
     }
 
     /// Gives the VPE a child of `cap`, which it finds with [`env::granted`]. The VPE keeps `cap`
@@ -264,8 +194,10 @@ impl Loader {
         let mut selectors = Selectors::starting_at(self.selectors.first_unused());
         (0..=plan.copied.len()).try_for_each(|_| selectors.take(Kind::Mapping).map(drop))?;
         self.startup.first_free = selectors.first_unused();
-        let block = postcard::to_allocvec(&self.startup).map_err(|_| Error::InvalidInput)?;
-        let block_bytes = (size_of::<u64>() + block.len()) as u64;
+        let mut block = startup::encode(&self.startup, size_of::<u64>());
+        let block_bytes = block.len() as u64;
+        let (len, encoded) = block.split_at_mut(size_of::<u64>());
+        len.copy_from_slice(&(encoded.len() as u64).to_le_bytes());
         if block_bytes > layout::STARTUP.len {
             return Err(Error::ArgumentListTooLong);
         }
@@ -285,8 +217,7 @@ impl Loader {
             )?;
             offset += segment.pages.len;
         }
-        memory.write(offset + layout::STACK.len, &(block.len() as u64).to_le_bytes())?;
-        memory.write(offset + layout::STACK.len + size_of::<u64>() as u64, &block)?;
+        memory.write(offset + layout::STACK.len, &block)?;
         self.map(
             &memory,
             Span::new(offset, stack_bytes),
@@ -296,19 +227,5 @@ impl Loader {
 
         sys::syscall(&Syscall::Start { vpe: self.vpe.cap.selector(), entry: plan.entry })?;
         Ok(self.vpe)
-    }
-}
-
-fn create(group: GroupId, name: ProgramName, limits: Limits) -> Result<Vpe> {
-    let quota = env::granted::<Cap>(QUOTA)?;
-    match Cap::create(Kind::Vpe, |into| Syscall::CreateVpe {
-        quota: quota.selector(),
-        into,
-        group,
-        name,
-        limits,
-    })? {
-        (cap, Reply::Created(id)) => Ok(Vpe { id, cap, held: Vec::new() }),
-        _ => Err(Error::InvalidData),
     }
 }

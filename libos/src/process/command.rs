@@ -6,14 +6,21 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
 
-use super::{Child, ExitStatus, LINUX, LINUX_IMAGE, Launch, Packed, Stdio, spawner};
+use super::{Child, ExitStatus, Handover, LINUX, LINUX_IMAGE, Launch, Link, Packed, Shelf, Stdio};
 use crate::abi::GroupId;
 use crate::abi::object::Limits;
 use crate::cap::{Capability, Session};
-use crate::fs::File;
-use crate::io::{self, Channel, Read};
-use crate::runtime::Invocation;
+use crate::fs::{self, File, Metadata};
+use crate::io::{self, Channel, Read, Wiring};
+use crate::startup::Invocation;
 use crate::{Error, Result, env, loader};
+
+/// A spawner keeps only the files in here open between their runs. Others are more likely to be
+/// removed, and their space would not be freed.
+const KEPT_DIRECTORY: &str = "/bin/";
+
+/// A program's file as the spawner gets it, and its attributes if the spawner is to keep it.
+type Image = (Handover<Shelf>, Option<Metadata>);
 
 /// A process to start. Unless told otherwise it runs in this group, with this program's
 /// variables, directory and standard streams.
@@ -256,11 +263,10 @@ impl Command {
         self
     }
 
-    /// The program's file, and its path.
-    fn open_program(&self) -> Result<(File, String)> {
-        let open = |path: String| Ok((File::open(&path)?, path));
+    /// The first result of `attempt` for a path that the program is at.
+    fn search<T>(&self, attempt: impl Fn(&str) -> Result<T>) -> Result<T> {
         if self.program.contains('/') {
-            return open(self.program.clone());
+            return attempt(&self.program);
         }
         let path = self.invocation.variables.iter().find(|(name, _)| name == "PATH");
         let directories = path
@@ -268,7 +274,7 @@ impl Command {
             .split(':')
             .filter(|directory| !directory.is_empty());
         let mut attempts =
-            directories.map(|directory| open(format!("{directory}/{}", self.program)));
+            directories.map(|directory| attempt(&[directory, "/", &self.program].concat()));
         let absent = |error: &Error| {
             matches!(error, Error::NotFound | Error::NotADirectory | Error::IsADirectory)
         };
@@ -277,22 +283,43 @@ impl Command {
             .unwrap_or(Err(Error::NotFound))
     }
 
-    /// What to load and what to tell it. A Linux program is run by [`LINUX`].
-    fn prepare(&self) -> Result<(File, Packed)> {
-        let (mut program, path) = self.open_program()?;
-        program.start_with_messages(1)?;
-        if !loader::is_foreign(&mut program)? {
-            return Ok((program, Packed::new(&self.invocation)?));
+    /// What to load for the program at `path`, and what to tell it. A Linux program is run by
+    /// [`LINUX`].
+    fn prepare(&self, link: &Link, path: &str) -> Result<(Image, Packed)> {
+        let told = match self.bare {
+            Some(_) => &Invocation {
+                args: self.invocation.args.clone(),
+                variables: Vec::new(),
+                directory: "/".into(),
+            },
+            None => &self.invocation,
+        };
+        if let Some(image) = native_image(link, path)? {
+            return Ok((image, Packed::new(told)?));
         }
-        let linux = File::open(LINUX).map_err(|error| match error {
+        let linux = native_image(link, LINUX).map_err(|error| match error {
             Error::NotFound => Error::other(format_args!(
                 "not a Skerry program, and there is no {LINUX} to run it; boot with `--linux` or `--with linux`"
             )),
             error => error,
         })?;
-        let mut invocation = self.invocation.clone();
-        invocation.args.insert(1, format!("{LINUX_IMAGE}{path}"));
-        Ok((linux, Packed::new(&invocation)?))
+        let mut told = told.clone();
+        told.args.insert(1, format!("{LINUX_IMAGE}{path}"));
+        Ok((linux.ok_or(Error::NotExecutable)?, Packed::new(&told)?))
+    }
+
+    /// Processes that inherit one of this program's own streams share a session for it, which the
+    /// spawner keeps. A bare process shares nothing.
+    fn stream(&self, link: &Link, channel: Channel) -> Result<(Wiring, Option<Handover<Channel>>)> {
+        let inherited = || self.bare.map_or_else(|| Stdio::standard(channel), |_| Stdio::null());
+        let stdio = self.stdio[channel as usize].clone().unwrap_or_else(inherited);
+        let (wiring, session) = stdio.export()?;
+        let hand_over = |session| match stdio.origin().filter(|_| self.bare.is_none()) {
+            Some(own) if link.keeps_stream(own) => Handover::Kept(own),
+            Some(own) => Handover::Keep(own, session),
+            None => Handover::Once(session),
+        };
+        Ok((wiring, session.map(hand_over)))
     }
 
     /// Starts the process. The command keeps the streams that it was given until it is dropped,
@@ -306,26 +333,23 @@ impl Command {
     /// # Ok(()) }
     /// ```
     pub fn spawn(&self) -> Result<Child> {
-        let (program, invocation) = self.prepare()?;
-        let export = |channel: Channel| {
-            let inherited =
-                || self.bare.map_or_else(|| Stdio::standard(channel), |_| Stdio::null());
-            self.stdio[channel as usize].clone().unwrap_or_else(inherited).export()
-        };
         let share = |sessions: &[(String, Rc<Session>)]| {
             sessions.iter().map(|(label, session)| (label.clone(), session.share())).collect()
         };
-        let launch = Launch {
-            image: program.share()?,
-            stdio: [export(Channel::Input)?, export(Channel::Output)?, export(Channel::Error)?],
-            invocation,
-            lent: share(&self.lent),
-            bequeathed: share(&self.bequeathed),
-            bare: self.bare,
-            kill_on_drop: self.kill_on_drop,
-        };
-        let (process, id) = spawner(self.group)?.spawn(&launch)?;
-        Ok(Child { id, process, kill_on_drop: self.kill_on_drop })
+        Link::reconnecting(self.group, |link| {
+            let ((image, kept), invocation) = self.search(|path| self.prepare(&link, path))?;
+            let stream = |channel| self.stream(&link, channel);
+            let launch = Launch {
+                image,
+                stdio: [stream(Channel::Input)?, stream(Channel::Output)?, stream(Channel::Error)?],
+                invocation,
+                lent: share(&self.lent),
+                bequeathed: share(&self.bequeathed),
+                bare: self.bare,
+                kill_on_drop: self.kill_on_drop,
+            };
+            Ok(Child::new(link.spawn(&launch, kept)?, link, self.kill_on_drop))
+        })
     }
 
     /// Runs the process to its end.
@@ -355,4 +379,24 @@ impl Command {
         reader.read_to_end(&mut stdout)?;
         Ok(Output { status: child.wait()?, stdout })
     }
+}
+
+/// The file at `path`, unless it is a program for another system.
+fn native_image(link: &Link, path: &str) -> Result<Option<Image>> {
+    let is_kept = path.starts_with(KEPT_DIRECTORY);
+    if is_kept
+        && link.keeps_images()
+        && let Some(shelf) = link.shelf_with(&fs::metadata(path)?)
+    {
+        return Ok(Some((Handover::Kept(shelf), None)));
+    }
+    let (mut file, metadata) = File::options().read(true).open_with_metadata(path)?;
+    file.start_with_messages(1)?;
+    if loader::is_foreign(&mut file)? {
+        return Ok(None);
+    }
+    Ok(Some(match file.share()? {
+        session if is_kept => (Handover::Keep(link.shelf_for(&metadata), session), Some(metadata)),
+        session => (Handover::Once(session), None),
+    }))
 }

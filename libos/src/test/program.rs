@@ -203,7 +203,8 @@ impl Program {
         for service in self.uses.iter().filter(|service| !self.serves.contains(service)) {
             grant(Name::label(service), &names::usable(service, self.badge)?)?;
         }
-        let (mounts, services) = context::startup(|own| (own.mounts.clone(), own.names.clone()));
+        let (mounts, services) =
+            context::startup(|own| (own.setting.mounts.clone(), own.setting.names.clone()));
         for mount in mounts {
             let whole = || Name::label(&services[mount.service.index()]);
             let label = if mount.is_whole() { whole() } else { fs::mount_label(&mount.path) };

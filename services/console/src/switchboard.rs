@@ -151,7 +151,8 @@ impl Switchboard {
         // A Ctrl-C that nobody waits for yet is kept, since the shell may be about to.
         self.watchers.retain(Reply::is_wanted);
         if !self.watchers.is_empty() && self.input.take_interrupt() {
-            _ = self.watchers.pop().map(|watcher| watcher.send(Ok(())));
+            // One that shared its session with others may have died unnoticed.
+            while self.watchers.pop().is_some_and(|watcher| watcher.send(Ok(())).is_err()) {}
         }
         while let Some(&(_, most)) = self.readers.front() {
             let deliver = |bytes: &[u8]| {

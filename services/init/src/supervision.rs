@@ -6,7 +6,7 @@ use core::cell::RefCell;
 use skerry::abi::system::System;
 use skerry::abi::{Badge, Label, VpeId};
 use skerry::cap::ReceiveGate;
-use skerry::loader::{Invocation, Loader, Vpe};
+use skerry::loader::{Encoded, Invocation, Loader, Role, Vpe};
 use skerry::prelude::*;
 use skerry::process::ExitStatus;
 use skerry::server::{self, Event};
@@ -118,8 +118,8 @@ impl Init {
         let Instance { program, badge, group, .. } = self.instances[position];
         let args = [&program.name].into_iter().chain(&program.args).cloned().collect();
         let invocation = Invocation { args, variables: program.env.clone(), directory: "/".into() };
-        let mut loader = Loader::new(self.system, badge, group, invocation)?;
-        loader.grant_rights(program, badge, true)?;
+        let mut loader =
+            Loader::new(&Role::of_program(self.system, badge)?, group, Encoded::new(&invocation))?;
         if !program.serves.is_empty() {
             loader.supervise(&ready.send_gate(Label(position as u64), 1)?)?;
         }

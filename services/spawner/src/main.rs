@@ -1,55 +1,63 @@
 //! The spawner starts processes in its group, and owns them.
 //!
 //! A process gets what the program that asked for it is granted in the system description, and
-//! duplicates of the sessions that it inherits. So nothing of it depends on its parent.
+//! the spawner's duplicates of the sessions that it inherits. So nothing of it depends on its parent.
 
 #![cfg_attr(guest, no_std, no_main)]
 
 extern crate alloc;
 
+mod children;
+mod kept;
 mod kin;
 
 use alloc::collections::BTreeMap;
 use alloc::rc::Rc;
-use core::cell::{Cell, RefCell};
+use core::cell::{OnceCell, RefCell};
 
 use skerry::abi::object::Narrowing;
 use skerry::abi::system::System;
 use skerry::abi::{Badge, wire};
 use skerry::cap::{MemCap, Session};
 use skerry::env;
-use skerry::fs::File;
 use skerry::io::Channel;
-use skerry::loader::{self, Loader, Vpe};
+use skerry::loader::{self, Loader, OpenImage, Role, Vpe};
 use skerry::prelude::*;
-use skerry::process::{ExitStatus, Launch, Process, ProcessClient, Spawner, SpawnerClient, VpeId};
-use skerry::server::{self, Event, Reply};
-use skerry::time::{Duration, Instant};
+use skerry::process::{ExitStatus, Launch, ProcessClient, Spawner, SpawnerClient, VpeId};
+use skerry::server::{self, Event};
+use skerry::time::Instant;
 
-/// How long a service that a client names may keep the spawner, and so its other clients, waiting.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// The most waits for one process that are kept at once.
-const MAX_WAITERS: usize = 64;
+use crate::children::{Child, Fate};
+use crate::kept::{Kept, duplicate};
+
+/// The most children, ended or not, that one session has.
+const MAX_CHILDREN: usize = 1 << 16;
 
 struct Shared {
     system: System,
-    running: RefCell<BTreeMap<VpeId, Running>>,
+    /// Of the processes of each program, from when it first starts one.
+    roles: Vec<OnceCell<Role>>,
+    running: RefCell<BTreeMap<VpeId, Box<Running>>>,
     families: RefCell<kin::Families>,
+}
+
+impl Shared {
+    fn role(&self, badge: Badge) -> Result<&Role> {
+        let role = self.roles.get(badge.index()).ok_or(Error::PermissionDenied)?;
+        match role.get() {
+            Some(role) => Ok(role),
+            None => Role::of_processes(&self.system, badge).map(|new| role.get_or_init(|| new)),
+        }
+    }
 }
 
 struct Running {
     /// Dropped first, so that the process never runs without its file.
     vpe: Vpe,
-    _image: File,
+    _image: Rc<RefCell<OpenImage>>,
+    _streams: [Option<Rc<Session>>; 3],
     badge: Badge,
     fate: Rc<Fate>,
-}
-
-#[derive(Default)]
-struct Fate {
-    status: Cell<Option<ExitStatus>>,
-    ended_at: Cell<Option<Instant>>,
-    waiters: RefCell<Vec<Reply<ExitStatus>>>,
 }
 
 #[skerry::main]
@@ -57,8 +65,10 @@ fn main() -> Result<()> {
     let description: MemCap = env::granted(loader::DESCRIPTION)?;
     let mut encoded = vec![0; description.size()? as usize];
     description.read(0, &mut encoded)?;
+    let system: System = wire::decode(&encoded)?;
     let shared = Rc::new(Shared {
-        system: wire::decode(&encoded)?,
+        roles: system.programs.iter().map(|_| OnceCell::new()).collect(),
+        system,
         running: RefCell::default(),
         families: RefCell::default(),
     });
@@ -69,6 +79,8 @@ fn main() -> Result<()> {
             shared: for_clients.clone(),
             badge: client.badge.ok_or(Error::PermissionDenied)?,
             enrolled: None,
+            kept: Kept::default(),
+            children: BTreeMap::new(),
         })
     })?;
     loop {
@@ -77,9 +89,7 @@ fn main() -> Result<()> {
             let ended = shared.running.borrow_mut().remove(&id);
             if let Some((fate, badge)) = ended.map(|running| (running.fate, running.badge)) {
                 shared.families.borrow_mut().remove(badge, id, status);
-                fate.status.set(Some(status));
-                fate.ended_at.set(Some(Instant::now()));
-                fate.waiters.take().into_iter().for_each(|waiter| _ = waiter.send(Ok(status)));
+                fate.seal(status);
             }
         }
     }
@@ -91,27 +101,33 @@ struct Parent {
     badge: Badge,
     /// The process that the client says it is.
     enrolled: Option<VpeId>,
+    kept: Kept,
+    children: BTreeMap<VpeId, Rc<Child>>,
 }
 
-fn duplicate(lent: &Session) -> Result<Session> {
-    lent.share().with_timeout(Some(PATIENCE)).duplicate()
+impl Parent {
+    fn child(&self, id: VpeId) -> Result<&Rc<Child>> {
+        self.children.get(&id).ok_or(Error::NoSuchProcess)
+    }
 }
 
 impl Spawner for Parent {
-    fn spawn(&mut self, launch: &Launch) -> Result<(ProcessClient, VpeId)> {
-        let Self { shared, badge, .. } = self;
-        let program = shared.system.programs.get(badge.index()).ok_or(Error::PermissionDenied)?;
-        let (system, invocation) = (&shared.system, launch.invocation.unpack()?);
-        let mut loader;
-        if let Some(limits) = launch.bare {
-            loader =
-                Loader::bare(system, env::group(), limits.min(program.limits), invocation.args)?;
-        } else {
-            loader = Loader::new(system, *badge, env::group(), invocation)?;
-            loader.grant_rights(program, *badge, false)?;
+    fn spawn(&mut self, launch: &Launch, dropped: Vec<VpeId>) -> Result<VpeId> {
+        self.disown(dropped)?;
+        let Self { shared, badge, kept, children, .. } = self;
+        if children.len() == MAX_CHILDREN {
+            return Err(Error::other(format_args!("a process can have {MAX_CHILDREN} children")));
         }
-        for (channel, (wiring, lent)) in Channel::ALL.into_iter().zip(&launch.stdio) {
-            loader.wire(channel, *wiring, lent.as_ref().map(duplicate).transpose()?.as_ref())?;
+        let role = shared.role(*badge)?;
+        let bare = launch.bare.map(|limits| role.bare(limits));
+        let invocation = launch.invocation.unpack()?;
+        let mut loader = Loader::new(bare.as_ref().unwrap_or(role), env::group(), invocation)?;
+
+        let mut streams = [None, None, None];
+        for (channel, (wiring, handover)) in Channel::ALL.into_iter().zip(&launch.stdio) {
+            let stream = handover.as_ref().map(|it| kept.stream(it)).transpose()?;
+            loader.wire(channel, *wiring, stream.as_deref())?;
+            streams[channel as usize] = stream;
         }
         for (label, session) in &launch.lent {
             loader.grant(label, session, Narrowing::NONE)?;
@@ -119,20 +135,35 @@ impl Spawner for Parent {
         for (label, session) in &launch.bequeathed {
             loader.grant(label, &duplicate(session)?, Narrowing::NONE)?;
         }
-        let mut image = File::from_session(duplicate(&launch.image)?);
-        // Its headers and its data are usually short.
-        image.start_with_messages(2)?;
-        let vpe = loader.start(&mut image)?;
+        let image = kept.image(&launch.image)?;
+        let vpe = loader.start(&mut *image.borrow_mut())?;
 
         let (id, fate) = (vpe.id(), Rc::<Fate>::default());
-        let process = ProcessClient::serve(Child {
-            shared: shared.clone(),
+        let kill_on_drop = launch.kill_on_drop;
+        children.insert(
             id,
-            fate: fate.clone(),
-            kill_on_drop: launch.kill_on_drop,
-        })?;
-        shared.running.borrow_mut().insert(id, Running { vpe, _image: image, badge: *badge, fate });
-        Ok((process, id))
+            Rc::new(Child { shared: shared.clone(), id, fate: fate.clone(), kill_on_drop }),
+        );
+        let running = Running { vpe, _image: image, _streams: streams, badge: *badge, fate };
+        shared.running.borrow_mut().insert(id, Box::new(running));
+        Ok(id)
+    }
+
+    fn disown(&mut self, children: Vec<VpeId>) -> Result<()> {
+        children.iter().for_each(|child| drop(self.children.remove(child)));
+        Ok(())
+    }
+
+    fn await_child(&mut self, child: VpeId) -> Result<ExitStatus> {
+        self.child(child)?.fate.wait()
+    }
+
+    fn end_of(&mut self, child: VpeId) -> Result<Option<(ExitStatus, Instant)>> {
+        Ok(self.child(child)?.fate.end())
+    }
+
+    fn process(&mut self, child: VpeId) -> Result<ProcessClient> {
+        self.child(child)?.clone().serve()
     }
 
     fn kill(&mut self, id: VpeId) -> Result<()> {
@@ -141,47 +172,5 @@ impl Spawner for Parent {
             Some(_) => Err(Error::PermissionDenied),
             None => Err(Error::NoSuchProcess),
         }
-    }
-}
-
-/// A parent's handle on one process.
-struct Child {
-    shared: Rc<Shared>,
-    id: VpeId,
-    fate: Rc<Fate>,
-    kill_on_drop: bool,
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        if self.kill_on_drop {
-            _ = self.kill();
-        }
-    }
-}
-
-impl Process for Child {
-    fn wait(&mut self) -> Result<ExitStatus> {
-        if let Some(status) = self.fate.status.get() {
-            return Ok(status);
-        }
-        let mut waiters = self.fate.waiters.borrow_mut();
-        waiters.retain(Reply::is_wanted);
-        if waiters.len() == MAX_WAITERS {
-            return Err(Error::TooManyCalls);
-        }
-        server::defer(|reply| waiters.push(reply))
-    }
-
-    fn status(&mut self) -> Result<Option<ExitStatus>> {
-        Ok(self.fate.status.get())
-    }
-
-    fn kill(&mut self) -> Result<()> {
-        self.shared.running.borrow().get(&self.id).map_or(Ok(()), |running| running.vpe.kill())
-    }
-
-    fn ended_at(&mut self) -> Result<Option<Instant>> {
-        Ok(self.fate.ended_at.get())
     }
 }

@@ -8,7 +8,7 @@ use super::protocol::{Home, ObjectId};
 use super::{Object, SESSION, objects, seal};
 use crate::abi::object::Limits;
 use crate::cep::{Cep, Handle, Permissions, SLOT_BYTES};
-use crate::process::{Child, Command};
+use crate::process::{Child, Command, ProcessClient};
 use crate::time::Duration;
 use crate::{Error, Result, abi, env, system};
 
@@ -153,7 +153,7 @@ pub struct Compartment<O> {
     id: ObjectId,
     blueprint: Blueprint,
     data: Handle,
-    process: Option<Child>,
+    process: Option<(Child, ProcessClient)>,
 }
 
 impl<O: From<Object>> Compartment<O> {
@@ -204,8 +204,10 @@ impl<O: From<Object>> Compartment<O> {
         let mut command = self.blueprint.command.clone();
         command.bequeath(SESSION, server.restart(self.id, self.data.id())?);
         self.process = None;
-        let process = self.process.insert(spawn_nearby(&mut command)?);
-        server.supervise(self.id, &process.process)
+        let child = spawn_nearby(&mut command)?;
+        let process = child.process()?;
+        let (_, process) = self.process.insert((child, process));
+        server.supervise(self.id, process)
     }
 }
 
