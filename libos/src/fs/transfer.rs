@@ -9,6 +9,7 @@ use core::ops::Range;
 
 use super::connection::{self, Connection};
 use super::protocol::{At, Handle, MAX_WRITE_BYTES, Opening, TRAY_BYTES, Target, WINDOWS};
+use crate::abi::PAGE_SIZE;
 use crate::cap::MemCap;
 use crate::{Error, Result};
 
@@ -128,7 +129,9 @@ impl Transfer {
 
     /// Whether the next of `len` bytes go by message. Once there are many, none do.
     fn spend_message(&mut self, len: usize) -> bool {
-        let fits = self.messages > 0 && len <= TRAY_BYTES;
+        // Whoever has not asked for messages is taken to be streaming, if it moves more than a page.
+        let most = if self.closes_lazily.get() { TRAY_BYTES } else { PAGE_SIZE as usize };
+        let fits = self.messages > 0 && len <= most;
         self.messages = if fits { self.messages - 1 } else { 0 };
         fits
     }

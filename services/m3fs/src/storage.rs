@@ -96,6 +96,11 @@ pub trait Storage {
     /// Makes `run` exist and read as zeros.
     fn prepare(&mut self, run: Run) -> Result<()>;
 
+    /// So many blocks from the first on cost nothing to prepare, until they have been used once.
+    fn reserved_blocks(&self) -> u32 {
+        0
+    }
+
     /// Says that prepared blocks are no longer needed.
     fn release(&mut self, _run: Run) {}
 

@@ -62,13 +62,24 @@ impl<S: Storage> Store<S> {
     /// Takes zeroed blocks for a file: up to `want`, at `near` if that is free.
     pub fn take_data(&mut self, want: u32, near: Option<Block>) -> Result<Run> {
         let want = want.clamp(1, CHUNK_BLOCKS);
-        let near = near.map(|start| self.space.free_at(start, want)).filter(|run| run.len > 0);
+        let near = self
+            .fresh()
+            .or(near)
+            .map(|start| self.space.free_at(start, want))
+            .filter(|run| run.len > 0);
         let run = near.or_else(|| self.space.find(1, want, |_| true)).ok_or(Error::StorageFull)?;
         self.take_zeroed(run).or_else(|error| {
             let storage = &self.journal.storage;
             let run = self.space.find(1, want, |chunk| storage.is_backed(chunk));
             self.take_zeroed(run.ok_or(error)?)
         })
+    }
+
+    /// The first of the storage's reserved blocks that need no clearing, if any are left.
+    #[inline]
+    pub fn fresh(&self) -> Option<Block> {
+        let first = self.space.untouched_from;
+        (first < self.journal.storage.reserved_blocks()).then_some(Block(first))
     }
 
     pub fn take_zeroed(&mut self, run: Run) -> Result<Run> {

@@ -59,6 +59,8 @@ pub struct Space {
     chunks: Vec<Chunk>,
     /// Every chunk before this one is full.
     first_with_room: usize,
+    /// No block from this one on has been taken since the mount.
+    pub untouched_from: u32,
 }
 
 impl Space {
@@ -116,6 +118,7 @@ impl Space {
         }
         let chunk = &mut self.chunks[run.start.chunk()];
         let count = chunk.taken.set(run, true);
+        self.untouched_from = self.untouched_from.max(run.end().0);
         chunk.taken_count += count;
         self.taken_count += count;
         Ok(())

@@ -15,9 +15,19 @@ use crate::{
     Address, BLOCK_BYTES, Block, Error, FileType, InodeId, MAX_FILE_BYTES, Result, Run, Storage,
 };
 
-/// The most blocks that a file gets beyond those that a write needs.
+/// The most blocks that are cleared for a file beyond those that a write needs.
 const MAX_BLOCKS_AHEAD: u32 = 128;
+/// The fewest that it gets of those that need no clearing.
+const MIN_FRESH_BLOCKS_AHEAD: u32 = 16;
 static ZEROS: [u8; BLOCK_BYTES as usize] = [0; BLOCK_BYTES as usize];
+
+/// How many more blocks a file that has `held` gets at once.
+fn blocks_ahead(store: &Store<impl Storage>, held: u32) -> u32 {
+    match store.fresh() {
+        Some(_) => held.saturating_mul(4).max(MIN_FRESH_BLOCKS_AHEAD),
+        None => held.saturating_mul(2).min(MAX_BLOCKS_AHEAD),
+    }
+}
 
 /// Bytes of a file that lie together.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,8 +107,8 @@ impl Node {
         limit: u32,
     ) -> Result<Run> {
         let before = self.extents.ending_at(blocks.start).map(|(_, extent)| extent.run);
-        let ahead = before.map_or(0, |_| self.extents.blocks.saturating_mul(2));
-        let want = (blocks.len() as u32).max(ahead.min(MAX_BLOCKS_AHEAD)).min(limit - blocks.start);
+        let held = before.map_or(0, |_| self.extents.blocks);
+        let want = (blocks.len() as u32).max(blocks_ahead(store, held)).min(limit - blocks.start);
         store.take_data(want, before.map(Run::end).filter(|near| !near.is_borrowed()))
     }
 
@@ -266,7 +276,7 @@ impl<S: Storage> Volume<S> {
                 // The last block has room. More can be added only if it follows directly.
                 let tail = node.tail().ok_or(Error::Corrupt)?;
                 let next = tail.block() + 1;
-                let ahead = node.extents.blocks.saturating_mul(2).min(MAX_BLOCKS_AHEAD);
+                let ahead = blocks_ahead(store, node.extents.blocks);
                 let want =
                     if blocks.end > first_new { ahead.max(blocks.end - first_new) } else { 0 };
                 let none = Run { start: next, len: 0 };

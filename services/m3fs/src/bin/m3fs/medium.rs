@@ -26,6 +26,7 @@ pub struct Dram {
     chunks: Vec<Option<Chunk>>,
     /// How many of those are never given back.
     kept: usize,
+    reserved_blocks: u32,
     ballast: Vec<MemCap>,
     /// What borrowed blocks stand for.
     archive: Option<MemCap>,
@@ -51,7 +52,9 @@ impl Medium {
         }
         let reserved = reserved_bytes.div_ceil(CHUNK_BYTES) as usize;
         let (blocks, kept) = (blocks_in(bytes), reserved.max(KEPT_CHUNKS));
-        let mut dram = Dram { blocks, chunks: Vec::new(), kept, ballast: Vec::new(), archive };
+        let (chunks, ballast, reserved_blocks) =
+            (Vec::new(), Vec::new(), blocks_in(reserved_bytes));
+        let mut dram = Dram { blocks, chunks, kept, reserved_blocks, ballast, archive };
         (0..reserved)
             .try_for_each(|index| dram.chunk(index).map(drop))
             .map_err(|_| Error::other("there is not as much memory as `--reserve` asks for"))?;
@@ -153,6 +156,10 @@ impl Storage for Medium {
             Self::Dram(dram) => dram.prepare(run),
             Self::Nvm { region, .. } => region.clear(run.start.address().0..run.end().address().0),
         }
+    }
+
+    fn reserved_blocks(&self) -> u32 {
+        if let Self::Dram(dram) = self { dram.reserved_blocks } else { 0 }
     }
 
     fn release(&mut self, run: Run) {
