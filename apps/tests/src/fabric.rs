@@ -48,6 +48,7 @@ pub fn act(act: &str, operand: u64) -> Result<u64> {
         "soil" => loop {
             probe::soil_registers(operand);
         },
+        "now" | "compute" | "race" => return crate::clocks::act(act, operand),
         how => puppet::crash(how)?,
     }
     Ok(0)

@@ -11,6 +11,8 @@ mod capabilities;
 mod capfs;
 mod cep;
 #[cfg(guest)]
+mod clocks;
+#[cfg(guest)]
 mod fabric;
 mod files;
 mod gates;
@@ -82,6 +84,9 @@ fn main() -> Result<ExitCode> {
         ["--objects", ref rest @ ..] => objects::child(rest).map(|()| ExitCode::SUCCESS),
         ["--cep", ref rest @ ..] => cep::child(rest).map(|()| ExitCode::SUCCESS),
         ["--capfs", name] => capfs::race(name),
+        #[cfg(guest)]
+        ["--clocks"] => clocks::run(),
+        ["--stuck"] => puppet::start(puppet::group(0))?.ignore().map(|()| ExitCode::FAILURE),
         ["--log"] => {
             log::error!("one");
             log::warn!("two");

@@ -86,7 +86,8 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     let (shape, devices) = (plan.shape, &plan.qemu_devices());
     let state = plan.has_regions().then(|| State::prepare(options, &mut plan)).transpose()?;
     let nvm = state.as_ref().map(|it| it.devices);
-    let trace = trace.map(|trace| trace.record(shape, nvm, files())).transpose()?;
+    let trace =
+        trace.map(|trace| trace.record(shape, nvm, virtual_time.is_some(), files())).transpose()?;
     let fittings = Fittings {
         nvm,
         trace: trace.as_ref().map(|it| it.address),

@@ -2,7 +2,7 @@
 //!
 //! A scenario is a function that drives [`Run`](crate::driver::Run) and fails with an error. Each
 //! family is a file that lists its functions in `scenarios!`, and is itself listed in [`all`].
-//! Scenarios run side by side, so they share no files and assert nothing about time.
+//! Scenarios run side by side, so they share no files and assert nothing about wall time.
 
 /// Declares a family's `SCENARIOS`.
 macro_rules! scenarios {
@@ -39,6 +39,7 @@ mod shell;
 mod state;
 mod streams;
 mod supervision;
+mod virtual_time;
 
 pub struct Scenario {
     path: &'static str,
@@ -71,6 +72,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         shell::SCENARIOS,
         streams::SCENARIOS,
         supervision::SCENARIOS,
+        virtual_time::SCENARIOS,
         inspection::SCENARIOS,
         interactive::SCENARIOS,
         crashes::SCENARIOS,

@@ -4,10 +4,11 @@
 //! is what the tests show. No other program should use them. They are behind no feature, because
 //! then the tests would run against another build of every guest than the one that users boot.
 
-use core::arch::asm;
+use core::arch::{asm, naked_asm};
+use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use skerry_abi::dtu::{Command, Sources};
+use skerry_abi::dtu::{COMMAND_BASE, Command, Sources};
 use skerry_abi::upcall::{Cause, Frame};
 use skerry_abi::{Result, Time, VirtAddr};
 
@@ -139,4 +140,60 @@ pub fn read_through_fs() -> u64 {
     // SAFETY: see the module's comment.
     unsafe { asm!("mov {}, fs:[0]", out(reg) word) };
     word
+}
+
+/// What [`time_known_loops`] saw.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub nanos: u64,
+    /// How many rounds of the first loop were left when the timer entered the upcall.
+    pub rounds_left: u64,
+}
+
+/// Runs a known number of instructions between two readings of the clock. They are five that arm
+/// the timer for `delay_nanos` after the first reading, `rounds` of two, `detours` of four with a
+/// foreign system call and a page fault, and two more. Each upcall is ten. It replaces the upcall.
+pub fn time_known_loops(rounds: u64, detours: u64, delay_nanos: u64) -> Result<Timing> {
+    /// The rounds that were left at the last upcall of each cause.
+    static LEFT: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+    const NOW: u64 = COMMAND_BASE + 9;
+    const ARM: u64 = COMMAND_BASE + 14;
+    const RESUME: u64 = COMMAND_BASE + 16;
+
+    #[unsafe(naked)]
+    extern "C" fn handle() {
+        naked_asm!(
+            "mov rax, [rdi + {cause}]", "mov rcx, [rdi + {r13}]",
+            "lea rdx, [rip + {left}]", "mov [rdx + rax * 8], rcx",
+            "cmp eax, {fault}", "sete al", "add eax, eax", "add [rdi + {rip}], rax",
+            "mov eax, {resume}", "syscall",
+            cause = const offset_of!(Frame, cause),
+            r13 = const offset_of!(Frame, registers.r13),
+            rip = const offset_of!(Frame, registers.rip),
+            left = sym LEFT, fault = const Cause::FAULT.0, resume = const RESUME,
+        )
+    }
+
+    let mut stack = [0_u8; 4096];
+    let entry = VirtAddr((handle as *const ()).expose_provenance() as u64);
+    let stack = VirtAddr(stack.as_mut_ptr_range().end.expose_provenance() as u64);
+    raw(Command::SetUpcall { entry, stack }.to_registers())?;
+    upcall::set_masked(false)?;
+    let (start, end): (u64, u64);
+    // SAFETY: it changes only its operands and registers that a C call may.
+    unsafe {
+        asm!(
+            "mov eax, {now}", "syscall",
+            "mov r12, rax", "lea r10, [rax + r15]", "xor edx, edx", "mov eax, {arm}", "syscall",
+            "2:", "dec r13", "jnz 2b",
+            "3:", "xor eax, eax", "syscall", "mov eax, [rax]", "dec r14", "jnz 3b",
+            "mov eax, {now}", "syscall",
+            now = const NOW, arm = const ARM,
+            out("r12") start, out("rax") end,
+            inout("r13") rounds => _, inout("r14") detours => _, in("r15") delay_nanos,
+            clobber_abi("C"),
+        );
+    }
+    upcall::set_masked(true)?;
+    Ok(Timing { nanos: end - start, rounds_left: LEFT[Cause::TIMER.0 as usize].load(Relaxed) })
 }

@@ -54,11 +54,12 @@ impl Trace {
         self,
         shape: Shape,
         nvm: Option<NvmDevices>,
+        is_virtual: bool,
         programs: impl Iterator<Item = &'a Path>,
     ) -> Result<Recording> {
         let after_nvm = |nvm: NvmDevices| PhysAddr(nvm.image.end().next_multiple_of(FILE_BYTES));
         let address = nvm.map_or(shape.above_memory(), after_nvm);
-        let timeline = Timeline::new(shape.topology, Methods::read(programs)?);
+        let timeline = Timeline::new(shape.topology, Methods::read(programs)?, is_virtual);
         let mut ring = Ring::create().context("cannot create the trace's buffer")?;
         let shared = ring.share()?;
         let (running, ended) = mpsc::channel();

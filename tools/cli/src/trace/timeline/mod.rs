@@ -26,6 +26,8 @@ pub struct Timeline {
     lanes: Vec<Lane>,
     /// What each vCPU runs, once it has run anything.
     cpus: Vec<Option<(PeId, Slice)>>,
+    /// Whether each PE has its own clock, so that only its own records are in the order of time.
+    is_virtual: bool,
     time: u64,
     arrows: u64,
     /// What is ready to be written.
@@ -33,7 +35,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(topology: Topology, methods: Methods) -> Self {
+    pub fn new(topology: Topology, methods: Methods, is_virtual: bool) -> Self {
         let (mut lanes, mut events) = (Vec::new(), Vec::new());
         for group in topology.group_ids() {
             // To a viewer, 0 stands for no process and no thread.
@@ -43,12 +45,12 @@ impl Timeline {
             events.push(title(kernel.track, "process_name", format!("group {group}")));
             events.push(kernel.begin("kernel", 0));
         }
-        events.push(title(cpu_track(0), "process_name", "vCPUs".into()));
-        Self { topology, methods, lanes, cpus: Vec::new(), time: 0, arrows: 0, events }
+        events.extend((!is_virtual).then(|| title(cpu_track(0), "process_name", "vCPUs".into())));
+        Self { topology, methods, lanes, cpus: Vec::new(), is_virtual, time: 0, arrows: 0, events }
     }
 
     pub fn add(&mut self, Record { time, cpu, event }: Record) {
-        self.time = self.time.max(time.0);
+        self.time = if self.is_virtual { time.0 } else { self.time.max(time.0) };
         match event {
             trace::Event::Issued { pe, registers, payload } if pe.index() < self.lanes.len() => {
                 if let Ok(command) = Command::from_registers(registers) {
@@ -71,6 +73,9 @@ impl Timeline {
     }
 
     fn switch(&mut self, cpu: usize, next: Option<PeId>) {
+        if self.is_virtual {
+            return;
+        }
         for new in self.cpus.len()..=cpu {
             self.events.push(title(cpu_track(new), "thread_name", format!("vCPU {new}")));
             self.cpus.push(None);

@@ -17,7 +17,7 @@ struct Rig(Timeline);
 impl Rig {
     fn new() -> Self {
         let topology = Topology { groups: 2, pes_per_group: 4 };
-        Self(Timeline::new(topology, Methods::parse("77 Board::post\n")))
+        Self(Timeline::new(topology, Methods::parse("77 Board::post\n"), false))
     }
 
     fn add(&mut self, event: trace::Event) {
