@@ -19,6 +19,8 @@ enum Register {
     Id = 0x20,
     EndOfInterrupt = 0xb0,
     Spurious = 0xf0,
+    /// A bit for each of the vectors from 0x20 on that waits to be taken.
+    Requested = 0x210,
     Command = 0x300,
     Destination = 0x310,
     Timer = 0x320,
@@ -64,6 +66,12 @@ pub fn end_interrupt() {
 /// Interrupts after this many ticks, or never if that is 0.
 pub fn set_timer(ticks: u32) {
     Register::InitialCount.write(ticks);
+}
+
+/// Returns whether its interrupt is pending all the same.
+pub fn stop_timer() -> bool {
+    set_timer(0);
+    Register::Requested.read() >> (TIMER_VECTOR - 0x20) & 1 == 1
 }
 
 /// Where [`set_timer`] writes.

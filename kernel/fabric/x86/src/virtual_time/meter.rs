@@ -99,8 +99,15 @@ impl Meter {
         Ticks(SHARED.arrived.load(Relaxed).saturating_sub(start + BEFORE_ARRIVAL))
     }
 
-    pub fn rang(&mut self) {
-        self.alarm = Alarm::Off;
+    /// The timer has interrupted. Returns a reading.
+    pub fn rang(&mut self) -> Ticks {
+        let was_just_set = matches!(self.alarm, Alarm::After(_));
+        let ran = self.read();
+        // This may be an earlier setting's interrupt, with the last one's still to come. Setting the
+        // timer yet again would then keep a PE with a small budget from ever running.
+        let is_pending = was_just_set && ran == Ticks(0) && apic::stop_timer();
+        self.alarm = if is_pending { Alarm::At(0) } else { Alarm::Off };
+        ran
     }
 
     /// Lets the next PE run for no more than `budget`, which is at most a quantum.

@@ -144,7 +144,7 @@ pub fn crash(cpu: &mut Cpu, fault: Fault, detail: Option<u64>) -> ! {
 
 /// The timer has interrupted.
 pub fn rang() {
-    with(|simulation| simulation.meter.rang());
+    spend(with(|simulation| simulation.meter.rang()));
 }
 
 /// Continues the running PE, unless it is a quantum ahead. Its command, if any, ends with `result`.
