@@ -5,6 +5,7 @@ use skerry::cep::{Cep, Fault, Handle, Permissions};
 use skerry::prelude::*;
 use skerry::process::ExitCode;
 
+use crate::protocols::eventually;
 use crate::puppet::group;
 use crate::this_program;
 
@@ -201,15 +202,17 @@ fn capfs_gives_memory_back() -> Result<()> {
     file.set_size(4 << 20)?;
     assert!(!has_room(before)?);
     file.set_size(1)?;
-    assert!(has_room(before)?);
+    // The server reclaims memory in turns between its requests.
+    eventually(|| has_room(before) == Ok(true));
 
     assert!(matches!(file.set_size(64 << 30), Err(Error::Cep(Fault::NvmFull | Fault::RealmFull))));
-    assert!(has_room(before)? && file.size()? == 1);
+    eventually(|| has_room(before) == Ok(true));
+    assert_eq!(file.size()?, 1);
 
     file.set_size(4 << 20)?;
     drop(file);
     root.remove("a")?;
-    assert!(has_room(before)?);
+    eventually(|| has_room(before) == Ok(true));
     Ok(())
 }
 

@@ -120,7 +120,7 @@ fn with_workshops(test: impl Fn(Worker<WorkshopClient>) -> Result<()>) -> Result
 }
 
 /// A server hears of a closed session a moment after the client has closed it.
-fn eventually(condition: impl Fn() -> bool) {
+pub fn eventually(condition: impl Fn() -> bool) {
     assert!((0..100_000).any(|_| condition()));
 }
 

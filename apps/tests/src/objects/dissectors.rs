@@ -35,7 +35,7 @@ fn flawed<'a>(packet: Packet<'a>, text: &mut String) -> Option<Packet<'a>> {
     match (packet.protocol, packet.bytes) {
         (Protocol::Dns, [_, _, ..0x80, ..]) => crate::puppet::crash("fault").ok().and(None),
         (Protocol::Icmp, [8, ..]) => loop {
-            core::hint::spin_loop();
+            core::hint::black_box(());
         },
         (Protocol::Loopback, _) => {
             *text = format!("{}\x1b\n", SEEN.fetch_add(1, Relaxed));

@@ -137,7 +137,7 @@ impl Specimen for State {
         match (depth.checked_sub(1), &self.next) {
             (Some(depth), Some(next)) => next.fail(depth, how).or_else(Ok),
             _ if how == "spin" => loop {
-                core::hint::spin_loop();
+                core::hint::black_box(());
             },
             _ => crate::puppet::crash(how).and(Err(Error::InvalidInput)),
         }
