@@ -39,11 +39,6 @@ pub fn attach(host: impl Host + 'static) {
     HOST.set(Some(Box::new(host)));
 }
 
-/// Whether this thread is a VPE.
-pub fn is_attached() -> bool {
-    HOST.with_borrow(Option::is_some)
-}
-
 fn with_host<T>(action: impl FnOnce(&mut dyn Host) -> Result<T>) -> Result<T> {
     HOST.with_borrow_mut(|host| action(host.as_deref_mut().ok_or(Error::Inactive)?))
 }
@@ -143,19 +138,16 @@ macro_rules! name_methods {
     ($lines:literal) => {};
 }
 
-/// Makes `$start`, a `fn() -> !`, the program's entry point.
+/// In a guest, `$start` is the program's entry point. Here it is checked, and no code is made of it.
 #[macro_export]
 macro_rules! entry {
     ($start:expr) => {
         fn main() {
-            if !$crate::host::is_attached() {
-                ::std::eprintln!(
-                    "This program runs inside Skerry. Boot it with `skerry run` or `cargo xtask run`."
-                );
-                ::std::process::exit(2);
-            }
-            let start: fn() -> ! = $start;
-            start()
+            const _: fn() -> ! = $start;
+            ::std::eprintln!(
+                "This program runs inside Skerry. Boot it with `skerry run` or `cargo xtask run`."
+            );
+            ::std::process::exit(2)
         }
     };
 }

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use addr2line::Loader;
+use addr2line::Context;
+use addr2line::gimli::{self, Dwarf, EndianSlice, SectionId};
 use elf::ElfBytes;
 use elf::endian::LittleEndian;
 use skerry_abi::log::{Crash, Fault, ImageId};
@@ -26,8 +27,8 @@ struct Call {
 }
 
 /// What is known about one file's code.
-struct DebugInfo {
-    lines: Loader,
+struct DebugInfo<'a> {
+    lines: Context<EndianSlice<'a, gimli::LittleEndian>>,
     /// Symbols by address. They name assembly too, and have the paths that line tables leave out.
     functions: BTreeMap<u64, String>,
 }
@@ -43,7 +44,8 @@ impl Symbols {
             Some((_, id)) => self.programs.iter().find(|file| image_id(file) == Some(id)),
             None => Some(&self.fabric),
         };
-        let info = file.and_then(|file| DebugInfo::read(file));
+        let bytes = file.and_then(|file| fs::read(file).ok());
+        let info = bytes.as_deref().and_then(DebugInfo::parse);
         let mut calls = Vec::new();
         for (depth, &address) in crash.frames.iter().enumerate() {
             // A return address is just past its call, which may be on an earlier line.
@@ -64,7 +66,7 @@ impl Symbols {
         // No code lies beyond the last symbol, but a wild jump may lead there.
         info.functions.range(address..).next()?;
         let (_, symbol) = info.functions.range(..=address).next_back()?;
-        let mut frames = info.lines.find_frames(address).ok()?;
+        let mut frames = info.lines.find_frames(address).skip_all_loads().ok()?;
         let mut calls = Vec::new();
         while let Ok(Some(frame)) = frames.next() {
             let name = frame.function.as_ref().and_then(|function| function.demangle().ok());
@@ -86,15 +88,20 @@ impl Symbols {
     }
 }
 
-impl DebugInfo {
-    fn read(file: &Path) -> Option<Self> {
-        let bytes = fs::read(file).ok()?;
-        let elf = ElfBytes::<LittleEndian>::minimal_parse(&bytes).ok()?;
+impl<'a> DebugInfo<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let elf = ElfBytes::<LittleEndian>::minimal_parse(bytes).ok()?;
+        let section = |id: SectionId| {
+            let header = elf.section_header_by_name(id.name())?;
+            let data = header.map(|header| elf.section_data(&header)).transpose()?;
+            anyhow::Ok(EndianSlice::new(data.unwrap_or_default().0, gimli::LittleEndian))
+        };
+        let lines = Context::from_dwarf(Dwarf::load(section).ok()?).ok()?;
         let (symbols, names) = elf.symbol_table().ok()??;
         let functions = symbols.iter().filter(|symbol| symbol.st_value != 0).filter_map(|symbol| {
             Some((symbol.st_value, names.get(symbol.st_name as usize).ok()?.to_owned()))
         });
-        Some(Self { lines: Loader::new(file).ok()?, functions: functions.collect() })
+        Some(Self { lines, functions: functions.collect() })
     }
 }
 
