@@ -25,7 +25,7 @@ use clap::Parser;
 enum Task {
     #[command(flatten)]
     Skerry(skerry_cli::Command),
-    /// Check format and lints, then run the host tests, the simulator, the guest tests and the scenarios
+    /// Check format and lints, then run the host tests, the simulator, the guest tests, the scenarios and the instruction counts
     Test(test::Options),
     /// Check the capability protocol in the simulator
     #[command(disable_help_flag = true)]
@@ -34,8 +34,6 @@ enum Task {
     Dist(dist::Options),
     /// Measure instructions and wall time per operation
     Bench(bench::Options),
-    /// Measure NVM writes, throughput and recovery time at each persist level
-    BenchNvm(nvm::measure::Options),
     /// Run a check that takes too long for `test`
     #[command(subcommand)]
     Soak(soak::Soak),
@@ -49,7 +47,6 @@ fn main() -> ExitCode {
         Task::Sim(options) => sim::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Bench(options) => bench::run(&options),
-        Task::BenchNvm(options) => nvm::measure::run(&options),
         Task::Soak(soak) => soak::run(&soak),
     })
 }

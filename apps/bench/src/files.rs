@@ -1,4 +1,5 @@
-//! Files: the common operations in DRAM, and sequential transfers in DRAM and in NVM.
+//! Files: the common operations in DRAM, and sequential transfers in DRAM and in NVM. The peer on
+//! Linux has this file too.
 
 use skerry::fs::{self, File};
 use skerry::prelude::*;

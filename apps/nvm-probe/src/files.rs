@@ -8,7 +8,7 @@ use skerry::fs::{self, File};
 use skerry::prelude::*;
 
 use crate::noise::Noise;
-use crate::region::{CHUNK_BYTES, MEASURED_BYTES, time};
+use crate::region::{CHUNK_BYTES, PASS_BYTES, time};
 
 const SLOTS: u64 = 8;
 const RECORD_BYTES: usize = 100;
@@ -69,14 +69,14 @@ pub fn churn(directory: &str, acknowledged: u64) -> Result<()> {
 /// Writes a large file and reads it back, and prints `NAME NANOS` for a page of each.
 pub fn measure(path: &str) -> Result<()> {
     let (chunk, mut copy) = (Noise(3).bytes(CHUNK_BYTES as usize), vec![0; CHUNK_BYTES as usize]);
-    let (chunks, pages) = (MEASURED_BYTES / CHUNK_BYTES, MEASURED_BYTES / PAGE_SIZE);
-    time("file_write", 1, pages, |_| {
+    let (chunks, pages) = (PASS_BYTES / CHUNK_BYTES, PASS_BYTES / PAGE_SIZE);
+    time("file_write_4k", 1, pages, |_| {
         let mut file = File::create(path)?;
         (0..chunks).try_for_each(|_| file.write_all(&chunk))?;
         file.sync_all()
     })?;
     let mut file = File::open(path)?;
-    time("file_read", chunks, pages, |_| file.read_exact(&mut copy))?;
+    time("file_read_4k", chunks, pages, |_| file.read_exact(&mut copy))?;
     assert!(copy == chunk);
     Ok(())
 }

@@ -8,10 +8,12 @@ use skerry::time::Instant;
 use crate::noise::Noise;
 
 /// Eight times what the counter cache covers.
-pub const MEASURED_BYTES: u64 = 64 << 20;
+const WRITTEN_BYTES: u64 = 64 << 20;
+/// Twice what it covers. A longer pass in order costs the same for each page.
+pub const PASS_BYTES: u64 = 16 << 20;
 pub const CHUNK_BYTES: u64 = 256 << 10;
 const SMALL_BYTES: u64 = 64;
-const SMALL_ACCESSES: u64 = 100_000;
+const SMALL_ACCESSES: u64 = 20_000;
 
 /// Checks that a region of at least 1 MiB obeys the rules of a memory capability.
 pub fn rules(region: &MemCap) -> Result<()> {
@@ -50,15 +52,17 @@ pub fn count(region: &MemCap) -> Result<()> {
 pub fn measure(region: &MemCap) -> Result<()> {
     let mut noise = Noise(2);
     let (chunk, mut copy) = (noise.bytes(CHUNK_BYTES as usize), vec![0; CHUNK_BYTES as usize]);
-    let (chunks, pages) = (MEASURED_BYTES / CHUNK_BYTES, MEASURED_BYTES / PAGE_SIZE);
-    time("write", chunks, pages, |index| region.write(index * CHUNK_BYTES, &chunk))?;
-    time("read", chunks, pages, |index| region.read(index * CHUNK_BYTES, &mut copy))?;
+    let pass = |name, bytes: u64, step: &mut dyn FnMut(u64) -> Result<()>| {
+        time(name, bytes / CHUNK_BYTES, bytes / PAGE_SIZE, |index| step(index * CHUNK_BYTES))
+    };
+    pass("write_4k", WRITTEN_BYTES, &mut |offset| region.write(offset, &chunk))?;
+    pass("read_4k", PASS_BYTES, &mut |offset| region.read(offset, &mut copy))?;
     assert!(copy == chunk);
 
     let small = &mut copy[..SMALL_BYTES as usize];
-    let mut anywhere = || noise.below(MEASURED_BYTES / SMALL_BYTES) * SMALL_BYTES;
-    time("small_read", SMALL_ACCESSES, SMALL_ACCESSES, |_| region.read(anywhere(), small))?;
-    time("small_write", SMALL_ACCESSES, SMALL_ACCESSES, |_| region.write(anywhere(), small))
+    let mut anywhere = || noise.below(WRITTEN_BYTES / SMALL_BYTES) * SMALL_BYTES;
+    time("read_64", SMALL_ACCESSES, SMALL_ACCESSES, |_| region.read(anywhere(), small))?;
+    time("write_64", SMALL_ACCESSES, SMALL_ACCESSES, |_| region.write(anywhere(), small))
 }
 
 /// Writes all over a region until it is killed, and prints a line once it has begun.

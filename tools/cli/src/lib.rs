@@ -38,6 +38,7 @@ pub use machine::{MACHINE_ARGUMENTS, QEMU, ensure_qemu, monitor_arguments};
 pub use options::RunOptions;
 pub use progress::bar as progress_bar;
 pub use skerry_workspace::{Guests, Origin, SDK_FOLDER, Workspace};
+pub use suggest::suggest;
 pub use virtual_time::CostSetting;
 
 /// The exit status when nothing was booted because a request cannot be met. A bad option gets the

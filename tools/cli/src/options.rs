@@ -44,6 +44,10 @@ pub struct RunOptions {
     #[arg(long)]
     pub(crate) quick: bool,
 
+    /// The caller has built the usual guests, so a plain run need not ask cargo
+    #[arg(long, hide = true)]
+    pub(crate) built: bool,
+
     #[command(flatten)]
     pub(crate) state: StateOption,
 

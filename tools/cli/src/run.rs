@@ -77,6 +77,7 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     guests.binaries.extend(&tests);
     match debug.as_ref().zip(options.gdb.as_ref()) {
         Some((debug, named)) => gdb::build(&mut guests, debug, named, &plan)?,
+        None if options.built && !options.quick && tests.is_none() => {}
         None => guests.build()?,
     }
     let fabric = guests.file(Role::Fabric)?;

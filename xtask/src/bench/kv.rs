@@ -2,36 +2,54 @@
 
 use anyhow::{Result, ensure};
 
-use super::driven::Row;
+use super::catalog::{Family, Nature};
+use super::driven::{Method, Row};
 use super::machine::{Machine, Needs};
 use crate::debian::Debian;
 
-const CLIENTS: u64 = 50;
+pub const FAMILY: Family = Family {
+    title: "Redis clients",
+    program: None,
+    benchmarks: || LOADS.iter().map(|load| load.nature().of(load.name)).collect(),
+    measure: |request, report| METHOD.measure(&LOADS, request, report),
+};
+
+const METHOD: Method =
+    Method { needs: Needs { kv: true, ..Needs::NOTHING }, counts: 1, boots: 1, times_per_boot: 3 };
+
 const KEYS: u64 = 10_000;
 const VALUE_BYTES: u64 = 64;
 
 struct Load {
     name: &'static str,
     command: &'static str,
+    clients: u64,
     pipeline: u64,
     requests: u64,
 }
 
-const LOADS: [Load; 4] = [
-    Load { name: "kv_get", command: "get", pipeline: 1, requests: 20_000 },
-    Load { name: "kv_get_pipelined", command: "get", pipeline: 16, requests: 160_000 },
-    Load { name: "kv_set", command: "set", pipeline: 1, requests: 20_000 },
-    Load { name: "kv_set_pipelined", command: "set", pipeline: 16, requests: 160_000 },
+const GET: Load =
+    Load { name: "kv_get", command: "get", clients: 50, pipeline: 1, requests: 20_000 };
+const SET: Load = Load { name: "kv_set", command: "set", ..GET };
+
+const LOADS: [Load; 6] = [
+    GET,
+    Load { name: "kv_get_pipelined", pipeline: 16, requests: 80_000, ..GET },
+    Load { name: "kv_get_alone", clients: 1, requests: 1000, ..GET },
+    SET,
+    Load { name: "kv_set_pipelined", pipeline: 16, requests: 80_000, ..SET },
+    Load { name: "kv_set_alone", clients: 1, requests: 1000, ..SET },
 ];
 
-/// It leaves few of the keys without a value.
-const FILL: Load = Load { name: "", command: "set", pipeline: 16, requests: 8 * KEYS };
-
-pub fn rows() -> impl Iterator<Item = &'static dyn Row> {
-    LOADS.iter().map(|load| load as &dyn Row)
-}
+/// It leaves few of the keys without a value. One client makes the same batches every time.
+const FILL: Load = Load { clients: 1, pipeline: 100, requests: 5 * KEYS, ..SET };
 
 impl Load {
+    /// Requests that arrive together share work, and the host's timing says which do.
+    fn nature(&self) -> Nature {
+        if self.clients == 1 { Nature::Steady } else { Nature::Varying }
+    }
+
     /// What all the requests cost.
     fn apply(&self, machine: &mut Machine) -> Result<u64> {
         let (mut client, address) =
@@ -39,7 +57,7 @@ impl Load {
         client.args(["-q", "-t", self.command, "-h", &address.ip().to_string()]);
         let numbers = [
             ("-p", address.port().into()),
-            ("-c", CLIENTS),
+            ("-c", self.clients),
             ("-r", KEYS),
             ("-d", VALUE_BYTES),
             ("-P", self.pipeline),
@@ -58,14 +76,6 @@ impl Load {
 impl Row for Load {
     fn name(&self) -> &'static str {
         self.name
-    }
-
-    fn needs(&self) -> Needs {
-        Needs { kv: true, ..Needs::default() }
-    }
-
-    fn rounds(&self) -> usize {
-        3
     }
 
     fn prepare(&self, machine: &mut Machine) -> Result<()> {

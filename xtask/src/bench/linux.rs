@@ -10,7 +10,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use skerry_cli::{MACHINE_ARGUMENTS, QEMU, monitor_arguments};
+use skerry_cli::{MACHINE_ARGUMENTS, QEMU, Workspace, monitor_arguments};
 use skerry_forward::{Card, GUEST_ADDRESS, MTU, Port};
 use tempfile::TempDir;
 
@@ -18,10 +18,11 @@ use super::machine::{KV_PORT, Needs, Shell, TIMEOUT_SECS};
 use super::monitor::MonitorSocket;
 use crate::debian::Debian;
 
-/// Without the hardening and accounting that cost time.
+/// Without the hardening, accounting and self-tests that cost time.
 const SETTINGS: &str = "console=ttyS0 quiet loglevel=0 panic=-1 no_timer_check tsc=reliable \
     mitigations=off init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off psi=0 \
-    cgroup_disable=cpu,cpuacct,cpuset,io,memory,pids,hugetlb audit=0 lsm= preempt=none nokaslr";
+    cgroup_disable=cpu,cpuacct,cpuset,io,memory,pids,hugetlb audit=0 lsm= preempt=none nokaslr \
+    cryptomgr.notests";
 /// In the order in which they load.
 const NETWORK_MODULES: [&str; 8] = [
     "drivers/virtio/virtio_ring",
@@ -51,8 +52,11 @@ impl Image {
         for &program in needs.programs.iter().chain([&BUSYBOX]).chain(needs.kv.then_some(&REDIS)) {
             image.add_program(program)?;
         }
+        if needs.bench {
+            image.add_bench()?;
+        }
         let mut script = vec![
-            "#!/bin/busybox sh\necho started\nexport PATH=/bin\nset -e".to_owned(),
+            "#!/bin/busybox sh\necho started; read -r line\nexport PATH=/bin\nset -e".to_owned(),
             "busybox mkdir -p /dev /proc /tmp".into(),
             "busybox mount -t devtmpfs dev /dev; busybox mount -t proc proc /proc".into(),
             "busybox mount -t tmpfs tmp /tmp; busybox stty -echo".into(),
@@ -108,6 +112,24 @@ impl Image {
         Ok(())
     }
 
+    /// Builds the peer of the guest's `bench`, and the `true` that it starts. They are linked
+    /// statically and to fixed addresses, as guests are.
+    fn add_bench(&self) -> Result<()> {
+        const TARGET: &str = "x86_64-unknown-linux-gnu";
+        const FLAGS: [&str; 2] = ["-Ctarget-feature=+crt-static", "-Crelocation-model=static"];
+        let workspace = Workspace::find()?;
+        for (name, linking) in [("bench", None), ("true", Some("-Clink-arg=-Wl,--entry=main"))] {
+            let (mut cargo, binary) = (workspace.cargo(), format!("linux-{name}"));
+            cargo.args(["rustc", "--quiet", "--release", "--package=skerry-bench-linux"]);
+            cargo.args(["--target", TARGET, "--bin", &binary, "--"]).args(linking);
+            let built = cargo.env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f")).status()?;
+            ensure!(built.success(), "{binary} did not build");
+            let file = workspace.target_dir().join(TARGET).join("release").join(binary);
+            self.copy(&file, format!("bin/{name}"))?;
+        }
+        Ok(())
+    }
+
     fn copy(&self, from: &Path, to: impl AsRef<Path>) -> Result<()> {
         let to = self.root().join(to);
         fs::create_dir_all(to.parent().context("a file has a folder")?)?;
@@ -148,8 +170,10 @@ impl Linux {
         Ok(Self { qemu, console, kv })
     }
 
+    /// The first program prints a line, and waits for one before it goes on.
     pub fn await_shell(&mut self) -> Result<()> {
-        let mut said = Vec::new();
+        let mut said = vec![self.read_line()?];
+        self.send_line("")?;
         while said.last().is_none_or(|line| line != READY) {
             let line = self.read_line().with_context(|| format!("Linux said {said:?}"))?;
             said.push(line);

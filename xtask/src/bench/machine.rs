@@ -17,12 +17,17 @@ pub const KV_PORT: u16 = 6379;
 pub const TIMEOUT_SECS: u32 = 1800;
 
 /// What a system has to have.
-#[derive(Default)]
 pub struct Needs {
     /// Debian's programs, each with its package and its path in that.
     pub programs: &'static [(&'static str, &'static str)],
     /// Whether it serves Redis's protocol to the host.
     pub kv: bool,
+    /// Whether it has the program `bench`.
+    pub bench: bool,
+}
+
+impl Needs {
+    pub const NOTHING: Self = Self { programs: &[], kv: false, bench: false };
 }
 
 /// A shell that reads commands from the host.
@@ -56,10 +61,11 @@ impl Machine {
             run = run.option("--linux", debian.path(path));
             run = debian.environment().into_iter().fold(run, |run, (name, it)| run.env(name, it));
         }
-        let (monitor, socket) = Monitor::for_unit(unit)?.unzip();
-        if let Some(socket) = &socket {
-            run = run.options("--icount").option("--monitor-fd", socket.number().to_string());
+        if needs.bench {
+            run = run.options("--with bench");
         }
+        let (monitor, socket) = Monitor::for_unit(unit)?.unzip();
+        let run = socket.iter().fold(run, |run, socket| socket.attach(run));
         let served = Served::start(run, if needs.kv { &[KV_PORT] } else { &[] })?;
         drop(socket);
         let kv = needs.kv.then(|| served.address(KV_PORT));
@@ -89,10 +95,15 @@ impl Machine {
 
     /// Runs a command line, which has to succeed and to print nothing.
     pub fn run(&mut self, line: &str) -> Result<()> {
-        self.shell.send_line(&format!("{line}; echo $?"))?;
-        let answer = self.shell.read_line()?;
+        let answer = self.ask(&format!("{line}; echo $?"))?;
         ensure!(answer == "0", "`{line}` gave {answer:?}");
         Ok(())
+    }
+
+    /// Runs a command line that prints one line.
+    pub fn ask(&mut self, line: &str) -> Result<String> {
+        self.shell.send_line(line)?;
+        self.shell.read_line()
     }
 
     /// What `action` costs.

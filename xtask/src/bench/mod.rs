@@ -1,32 +1,39 @@
 //! `cargo xtask bench`: what each operation costs, in instructions and in wall time.
 //!
-//! Everything runs twice: under `--icount` for instructions, and then as users run the system.
-//! The guest's `bench` times its own operations. The rest is driven from the host, in the same way
-//! for Skerry and for Linux.
+//! Everything runs under `--icount` for instructions, and then as users run the system. Each
+//! [family](catalog::Family) of benchmarks has a module, which lists them and measures them.
 
+mod baseline;
 mod boot;
+mod catalog;
 mod driven;
 mod guest;
 mod kv;
 mod linux;
 mod machine;
 mod monitor;
+mod nvm;
 mod programs;
 mod report;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use skerry_cli::Workspace;
 
-use self::report::Report;
+use self::baseline::Baseline;
+use self::catalog::{FAMILIES, Request};
+use self::report::{Report, Unit};
 use crate::driver;
+
+/// The counts that `cargo xtask test` holds the checkout to, from its root.
+pub const COMMITTED_COUNTS: &str = ".ci/counts.json";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Benchmarks to run [default: all]
-    #[arg(value_name = "NAME", value_parser = name)]
+    /// Benchmarks to run, or the first words of their names, such as `ipc` [default: all]
+    #[arg(value_name = "NAME")]
     names: Vec<String>,
 
     /// Also measure Debian's Linux in the same QEMU, where it can do the same, and print ratios
@@ -37,6 +44,18 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 
+    /// Compare with an earlier --json file, and fail if a count has risen by more than 5%
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+
+    /// Measure no wall time, and only the benchmarks whose counts repeat
+    #[arg(long)]
+    counts: bool,
+
+    /// Print the names of the benchmarks, and run none
+    #[arg(long, conflicts_with_all = ["vs_linux", "json", "baseline"])]
+    list: bool,
+
     /// Install QEMU without asking, if it is missing
     #[arg(long, short)]
     yes: bool,
@@ -44,35 +63,53 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     driver::prepare();
+    let request = Request {
+        names: catalog::select(&catalog::all(), &options.names, options.counts)?,
+        units: if options.counts { &[Unit::Instructions] } else { &Unit::PER_OPERATION },
+        vs_linux: options.vs_linux,
+    };
+    if options.list {
+        request.names.iter().for_each(|name| println!("{name}"));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let baseline = options.baseline.as_deref().map(|file| Baseline::read(file, &request.names));
+    let baseline = baseline.transpose()?;
+    options.json.as_deref().map_or(Ok(()), check_place)?;
     skerry_cli::ensure_qemu(options.yes)?;
-    let Options { names, vs_linux, .. } = options;
-    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
-    let driven = || kv::rows().chain(programs::rows());
-    let is_driven = |name: &str| name == boot::NAME || driven().any(|row| row.name() == name);
-    let in_guest: Vec<_> = names.iter().map(String::as_str).filter(|it| !is_driven(it)).collect();
 
-    let mut report = Report::default();
-    if names.is_empty() || !in_guest.is_empty() {
-        Workspace::find()?.guests(|name| name == "bench").build()?;
-        guest::measure(&in_guest, &mut report)?;
-    }
-    for family in [Vec::from_iter(kv::rows()), Vec::from_iter(programs::rows())] {
-        let rows: Vec<_> = family.into_iter().filter(|row| is_wanted(row.name())).collect();
-        driven::measure(&rows, *vs_linux, &mut report)?;
-    }
-    if is_wanted(boot::NAME) {
-        boot::measure(*vs_linux, &mut report)?;
-    }
-
+    let report = measure(&request)?;
     print!("{report}");
     options.json.iter().try_for_each(|file| report.write_json(file))?;
-    Ok(ExitCode::SUCCESS)
+    let Some(baseline) = baseline else { return Ok(ExitCode::SUCCESS) };
+    let comparison = baseline.compare(&report, &catalog::all(), options.names.is_empty());
+    print!("\n{comparison}");
+    Ok(if comparison.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Names go into a shell line, so they must be plain words.
-fn name(text: &str) -> Result<String, &'static str> {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    (is_plain && !text.is_empty()).then(|| text.into()).ok_or("no benchmark has such a name")
+/// The names of the benchmarks that `--counts` runs.
+pub fn counted() -> Result<Vec<String>> {
+    catalog::select(&catalog::all(), &[], true)
+}
+
+fn measure(request: &Request) -> Result<Report> {
+    let families = Vec::from_iter(FAMILIES.iter().filter(|family| family.is_in(request)));
+    let is_needed = |program: &str| families.iter().any(|family| family.program == Some(program));
+    driver::build(&Workspace::find()?.guests(is_needed))?;
+    let mut report = Report::of(&request.names);
+    for family in families {
+        eprintln!("measuring {}", family.title);
+        (family.measure)(request, &mut report)?;
+    }
+    Ok(report)
+}
+
+/// So that a slip in a path does not cost a whole run.
+fn check_place(file: &Path) -> Result<()> {
+    let name = file.display();
+    ensure!(!file.is_dir(), "cannot write {name}: it is a folder");
+    let has_folder = std::path::absolute(file)?.parent().is_some_and(Path::is_dir);
+    ensure!(has_folder, "cannot write {name}: its folder does not exist");
+    Ok(())
 }
 
 fn median(mut figures: Vec<u64>) -> u64 {

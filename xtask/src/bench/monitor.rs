@@ -10,6 +10,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use serde_json::Value;
 
 use super::report::Unit;
+use crate::driver::Run;
 
 /// A connection that speaks QMP.
 pub struct Monitor {
@@ -23,6 +24,11 @@ pub struct MonitorSocket(UnixStream);
 impl MonitorSocket {
     pub fn number(&self) -> RawFd {
         self.0.as_raw_fd()
+    }
+
+    /// Makes a run count instructions, and answer here.
+    pub fn attach(&self, run: Run) -> Run {
+        run.options("--icount").option("--monitor-fd", self.number().to_string())
     }
 }
 

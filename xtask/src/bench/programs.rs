@@ -1,10 +1,27 @@
 //! The same Debian programs on both systems, with their files in DRAM. Each figure includes the
 //! shell's starting the program and waiting for it.
 
+use std::fs;
+
 use anyhow::Result;
 
-use super::driven::Row;
+use super::catalog::{Benchmark, Family, Nature};
+use super::driven::{Method, Row};
 use super::machine::{Machine, Needs};
+
+pub const FAMILY: Family = Family {
+    title: "Linux programs",
+    program: Some("linux"),
+    benchmarks,
+    measure: |request, report| METHOD.measure(&WORKLOADS, request, report),
+};
+
+const METHOD: Method = Method {
+    needs: Needs { programs: PROGRAMS, ..Needs::NOTHING },
+    counts: 3,
+    boots: 1,
+    times_per_boot: 7,
+};
 
 const PROGRAMS: &[(&str, &str)] =
     &[("busybox", "bin/busybox"), ("postmark", "usr/bin/postmark"), ("sqlite3", "usr/bin/sqlite3")];
@@ -58,21 +75,17 @@ const WORKLOADS: [Workload; 5] = [
     },
 ];
 
-pub fn rows() -> impl Iterator<Item = &'static dyn Row> {
-    WORKLOADS.iter().map(|workload| workload as &dyn Row)
+/// The programs and their C library are those of the host's release, so counts can be compared
+/// only within one. A stable release's updates are a few lines each.
+fn benchmarks() -> Vec<Benchmark> {
+    let is_debian_12 = fs::read("/etc/debian_version").is_ok_and(|it| it.starts_with(b"12."));
+    let nature = if is_debian_12 { Nature::Steady } else { Nature::Varying };
+    WORKLOADS.iter().map(|workload| nature.of(workload.name)).collect()
 }
 
 impl Row for Workload {
     fn name(&self) -> &'static str {
         self.name
-    }
-
-    fn needs(&self) -> Needs {
-        Needs { programs: PROGRAMS, kv: false }
-    }
-
-    fn rounds(&self) -> usize {
-        7
     }
 
     fn prepare(&self, machine: &mut Machine) -> Result<()> {

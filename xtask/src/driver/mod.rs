@@ -9,9 +9,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, thread};
 
 use anyhow::{Context, Result};
+use skerry_cli::Guests;
 
 pub use self::outcome::Outcome;
 pub use self::served::Served;
@@ -26,6 +28,13 @@ static XTASK: LazyLock<PathBuf> = LazyLock::new(|| env::current_exe().expect("xt
 /// Call this before anything is built.
 pub fn prepare() {
     LazyLock::force(&XTASK);
+}
+
+static IS_BUILT: AtomicBool = AtomicBool::new(false);
+
+/// Builds all the guests that the runs from here on will need, so that none has to ask cargo.
+pub fn build(guests: &Guests) -> Result<()> {
+    guests.build().inspect(|()| IS_BUILT.store(true, Relaxed))
 }
 
 /// This program, with its standard output and error piped.
@@ -57,7 +66,7 @@ impl Run {
     pub fn shell() -> Self {
         let mut command = Command::new(&*XTASK);
         // Runs go on side by side, and beside whatever has the default port.
-        command.args(["run", "--kv-port", "off"]);
+        command.args(["run", "--kv-port", "off"]).args(IS_BUILT.load(Relaxed).then_some("--built"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, input: Vec::new(), timeout_secs: TIMEOUT_SECS }
     }

@@ -1,7 +1,6 @@
-//! The NVM's kill test and measurements. `nvm-probe` is their half in the guest.
+//! The NVM's kill test, and what it shares with the benchmarks. `nvm-probe` is their half in the guest.
 
 pub mod kill;
-pub mod measure;
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -16,7 +15,7 @@ use crate::driver::{Outcome, Run};
 use crate::scenarios::fixtures::Folder;
 
 /// A shell line in the default system, with `nvm-probe` on its path.
-fn probe_line(folder: &Folder, persist: PersistLevel, line: &str) -> Result<Run> {
+pub fn probe_line(folder: &Folder, persist: PersistLevel, line: &str) -> Result<Run> {
     let system = folder.system(&[("persist = 2", &format!("persist = '{persist}'"))])?;
     Ok(Run::line(line).options("--with nvm-probe").option("--system", system))
 }
