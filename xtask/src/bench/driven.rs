@@ -29,6 +29,8 @@ pub trait Row {
 /// How a family's rows are run. Each figure is the median of its samples.
 pub struct Method {
     pub needs: Needs,
+    /// What each machine does once it has booted.
+    pub setup: fn(&mut Machine) -> Result<()>,
     /// Instructions are counted in one boot, so many times.
     pub counts: usize,
     /// Wall time is taken in so many boots.
@@ -75,6 +77,7 @@ impl Method {
         if let Some(image) = image {
             machines.push((System::Linux, Machine::linux(image, unit)?));
         }
+        machines.iter_mut().try_for_each(|(_, machine)| (self.setup)(machine))?;
         Ok(machines)
     }
 }

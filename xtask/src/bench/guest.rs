@@ -17,6 +17,7 @@ pub const FAMILY: Family = Family {
 /// A sample is the median of many batches already.
 const METHOD: Method = Method {
     needs: Needs { bench: true, ..Needs::NOTHING },
+    setup: |_| Ok(()),
     counts: 1,
     boots: 3,
     times_per_boot: 1,

@@ -14,8 +14,13 @@ pub const FAMILY: Family = Family {
     measure: |request, report| METHOD.measure(&LOADS, request, report),
 };
 
-const METHOD: Method =
-    Method { needs: Needs { kv: true, ..Needs::NOTHING }, counts: 1, boots: 1, times_per_boot: 3 };
+const METHOD: Method = Method {
+    needs: Needs { kv: true, ..Needs::NOTHING },
+    setup: |machine| FILL.apply(machine).map(drop),
+    counts: 1,
+    boots: 1,
+    times_per_boot: 3,
+};
 
 const KEYS: u64 = 10_000;
 const VALUE_BYTES: u64 = 64;
@@ -32,13 +37,14 @@ const GET: Load =
     Load { name: "kv_get", command: "get", clients: 50, pipeline: 1, requests: 20_000 };
 const SET: Load = Load { name: "kv_set", command: "set", ..GET };
 
+/// The steady ones come first, so that they find the same store whether or not the others run.
 const LOADS: [Load; 6] = [
+    Load { name: "kv_get_alone", clients: 1, requests: 1000, ..GET },
+    Load { name: "kv_set_alone", clients: 1, requests: 1000, ..SET },
     GET,
     Load { name: "kv_get_pipelined", pipeline: 16, requests: 80_000, ..GET },
-    Load { name: "kv_get_alone", clients: 1, requests: 1000, ..GET },
     SET,
     Load { name: "kv_set_pipelined", pipeline: 16, requests: 80_000, ..SET },
-    Load { name: "kv_set_alone", clients: 1, requests: 1000, ..SET },
 ];
 
 /// It leaves few of the keys without a value. One client makes the same batches every time.
@@ -76,10 +82,6 @@ impl Load {
 impl Row for Load {
     fn name(&self) -> &'static str {
         self.name
-    }
-
-    fn prepare(&self, machine: &mut Machine) -> Result<()> {
-        FILL.apply(machine).map(drop)
     }
 
     fn sample(&self, machine: &mut Machine) -> Result<u64> {

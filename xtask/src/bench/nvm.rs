@@ -112,7 +112,7 @@ fn bytes_written_per_store(persist: PersistLevel, len: usize) -> Result<u64> {
             &data[..len],
         )?;
     }
-    Ok((device.image_block_writes() - before) as u64 * BLOCK_BYTES as u64 / STORES as u64)
+    Ok((device.image_block_writes() - before) * BLOCK_BYTES as u64 / STORES as u64)
 }
 
 /// A state folder whose every page holds random bytes. The host writes them many times faster.

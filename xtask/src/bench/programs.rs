@@ -18,6 +18,7 @@ pub const FAMILY: Family = Family {
 
 const METHOD: Method = Method {
     needs: Needs { programs: PROGRAMS, ..Needs::NOTHING },
+    setup: |_| Ok(()),
     counts: 3,
     boots: 1,
     times_per_boot: 7,
