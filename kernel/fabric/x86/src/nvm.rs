@@ -40,9 +40,9 @@ pub fn boot(devices: NvmDevices) {
         });
     if let Some(recovery) = controller.recovery() {
         let micros = (clock::now().0 - started.0) / 1000;
-        let (millis, tenths) = (micros / 1000, micros / 100 % 10);
+        let (millis, micros) = (micros / 1000, micros % 1000);
         report::tell(format_args!(
-            "the last boot was cut short; the NVM recovered in {millis}.{tenths} ms"
+            "the last boot was cut short; the NVM recovered in {millis}.{micros:03} ms"
         ));
         if recovery.lost_segments > 0 {
             report::tell(format_args!(
