@@ -39,8 +39,8 @@ const SET: Load = Load { name: "kv_set", command: "set", ..GET };
 
 /// The steady ones come first, so that they find the same store whether or not the others run.
 const LOADS: [Load; 6] = [
-    Load { name: "kv_get_alone", clients: 1, requests: 1000, ..GET },
-    Load { name: "kv_set_alone", clients: 1, requests: 1000, ..SET },
+    Load { name: "kv_get_alone", clients: 1, requests: 3000, ..GET },
+    Load { name: "kv_set_alone", clients: 1, requests: 3000, ..SET },
     GET,
     Load { name: "kv_get_pipelined", pipeline: 16, requests: 80_000, ..GET },
     SET,
