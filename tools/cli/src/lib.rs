@@ -34,9 +34,14 @@ mod virtual_time;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+pub use description::{Catalog, Description, Mistake, catalog};
+pub use image::Addition;
+pub use linux::{Linux, PERSONALITY, place_of};
 pub use machine::{MACHINE_ARGUMENTS, QEMU, ensure_qemu, monitor_arguments};
 pub use options::RunOptions;
 pub use progress::bar as progress_bar;
+pub use shape::ShapeRequest;
+pub use size::Size;
 pub use skerry_workspace::{Guests, Origin, SDK_FOLDER, Workspace};
 pub use suggest::suggest;
 pub use virtual_time::CostSetting;

@@ -55,6 +55,14 @@ impl ShapeRequest {
     pub fn kernels(self) -> usize {
         self.kernels.map_or(DEFAULT_KERNELS, |kernels| kernels.0)
     }
+
+    pub fn pes(self) -> Option<usize> {
+        self.pes.map(|pes| pes.0)
+    }
+
+    pub fn memory(self) -> Option<Size> {
+        self.mem
+    }
 }
 
 /// A number from `MIN` to `MAX`.

@@ -15,6 +15,7 @@ mod monitor;
 mod nvm;
 mod programs;
 mod report;
+mod sweep;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -31,7 +32,11 @@ use crate::driver;
 pub const COMMITTED_COUNTS: &str = ".ci/counts.json";
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Options {
+    #[command(subcommand)]
+    sweep: Option<sweep::Command>,
+
     /// Benchmarks to run, or the first words of their names, such as `ipc` [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -63,6 +68,9 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     driver::prepare();
+    if let Some(sweep) = &options.sweep {
+        return sweep.run();
+    }
     let request = Request {
         names: catalog::select(&catalog::all(), &options.names, options.counts)?,
         units: if options.counts { &[Unit::Instructions] } else { &Unit::PER_OPERATION },

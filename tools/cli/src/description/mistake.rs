@@ -1,4 +1,4 @@
-//! A mistake in a system file, and how it is shown: file, line, the text itself and what to do.
+//! A mistake in a TOML file, and how it is shown: file, line, the text itself and what to do.
 
 use std::ops::Range;
 

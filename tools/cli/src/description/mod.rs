@@ -23,7 +23,7 @@ use skerry_abi::{GroupId, MAX_PES, Span};
 use skerry_workspace::Workspace;
 
 pub use self::device::QemuDevice;
-use self::mistake::Mistake;
+pub use self::mistake::Mistake;
 use self::nvm::NvmTable;
 use self::resolve::Resolver;
 pub use self::syntax::scalar;
@@ -234,16 +234,20 @@ impl Plan {
         })
     }
 
-    fn check_pes(&self) -> Result<()> {
+    /// The group in which most starts at boot, and what does.
+    pub fn fullest_group(&self) -> (GroupId, Vec<&str>) {
         let residents = |group: GroupId| -> Vec<&str> {
             let here = self.programs.iter().filter(|it| it.program.groups.contains(&group));
             let init = (group == GroupId(0)).then_some("init");
             iter::once("its kernel").chain(init).chain(here.map(|it| &*it.program.name)).collect()
         };
-        let topology = self.shape.topology;
-        let fullest = topology.group_ids().max_by_key(|&group| residents(group).len());
+        let fullest = self.shape.topology.group_ids().max_by_key(|&group| residents(group).len());
         let fullest = fullest.unwrap_or_default();
-        let (residents, pes) = (residents(fullest), topology.pes_per_group);
+        (fullest, residents(fullest))
+    }
+
+    fn check_pes(&self) -> Result<()> {
+        let ((fullest, residents), pes) = (self.fullest_group(), self.shape.topology.pes_per_group);
         ensure!(
             residents.len() <= pes.into(),
             "too few PEs: group {fullest} has {pes}, and needs {needed} for {}; \

@@ -7,7 +7,7 @@ mod object;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -90,7 +90,16 @@ fn first_bytes(file: &Path) -> Result<Vec<u8>> {
 impl Linux {
     /// Finds `programs` and their libraries, and those of the plug-ins and programs in `additions`.
     pub fn find(programs: &[PathBuf], additions: &[Addition]) -> Result<Self> {
-        let library_path = env::var_os("LD_LIBRARY_PATH").filter(|it| !it.is_empty());
+        Self::find_with(env::var_os("LD_LIBRARY_PATH"), programs, additions)
+    }
+
+    /// The same, with another value for `LD_LIBRARY_PATH`.
+    pub fn find_with(
+        library_path: Option<OsString>,
+        programs: &[PathBuf],
+        additions: &[Addition],
+    ) -> Result<Self> {
+        let library_path = library_path.filter(|it| !it.is_empty());
         let library_path = library_path.iter().flat_map(env::split_paths).collect();
         let host_cache = fs::read(cache::PATH).unwrap_or_default();
         let mut linux = Self { files: BTreeMap::new(), library_path, host_cache };
@@ -112,6 +121,10 @@ impl Linux {
             }
         }
         Ok(linux)
+    }
+
+    pub fn host_files(&self) -> impl Iterator<Item = &Path> {
+        self.files.values().map(PathBuf::as_path)
     }
 
     /// Returns whether the file is new there.
