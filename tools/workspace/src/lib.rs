@@ -194,5 +194,9 @@ impl Workspace {
 fn cargo_in(folder: &Path) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(folder).stdin(Stdio::null());
+    // Cargo sets both for a build script, and a guest's dependency is rebuilt when RUSTC changes.
+    if env::var_os("CARGO_CFG_TARGET_OS").is_some() {
+        command.env_remove("RUSTC");
+    }
     command
 }
