@@ -18,7 +18,11 @@ SECTIONS {
     . = HIGH + 4M;
     .data : AT(ADDR(.data) - HIGH) { *(.data .data.*) } :data
     .bss : { *(.bss .bss.*) } :data
-    ASSERT(. <= HIGH + 8M, "the fabric's data has outgrown its pages")
+    ASSERT(. <= HIGH + 7M, "the fabric's data has outgrown its pages")
+
+    /* The vCPUs' stacks lie in small pages, so that each can have a guard. Nothing clears them. */
+    .homes HIGH + 7M (NOLOAD) : { *(.homes) } :NONE
+    ASSERT(. <= HIGH + 8M, "the vCPUs' homes have outgrown their pages")
 
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr .gcc_except_table .gcc_except_table.* .note.*) }
 }

@@ -3,6 +3,7 @@
 use skerry_abi::PhysAddr;
 use x86_64::instructions::port::Port;
 
+use crate::clock;
 use crate::physical::at;
 
 pub const TIMER_VECTOR: u8 = 0x20;
@@ -99,7 +100,15 @@ pub fn init_others() {
     send(ApicId(0), ALL_OTHERS | 5 << 8);
 }
 
-/// Starts them in real mode, at a page below 1 MiB.
+/// Starts them in real mode, at a page below 1 MiB. Nothing repeats a signal that is lost, so the
+/// protocol has two. A vCPU that has started ignores the second.
 pub fn start_others(page: PhysAddr) {
-    send(ApicId(0), ALL_OTHERS | 6 << 8 | (page.0 >> 12) as u32);
+    const PAUSE_NANOS: u64 = 200_000;
+    let signal = ALL_OTHERS | 6 << 8 | (page.0 >> 12) as u32;
+    send(ApicId(0), signal);
+    let sent = clock::now();
+    while clock::now().0 - sent.0 < PAUSE_NANOS {
+        core::hint::spin_loop();
+    }
+    send(ApicId(0), signal);
 }

@@ -9,7 +9,7 @@ use skerry_abi::{PAGE_SIZE, PhysAddr, Span, wire};
 
 use crate::cpu::{self, Cpu, CpuId};
 use crate::physical::{Unused, at};
-use crate::{apic, clock, debug, kernels, noc, nvm, paging, schedule, trace, virtual_time};
+use crate::{apic, clock, debug, guard, kernels, noc, nvm, paging, schedule, trace, virtual_time};
 
 /// Where the fabric's own pages end. The linker script checks that.
 const FABRIC_END: u64 = 8 << 20;
@@ -128,6 +128,7 @@ fn start_machine(cpu: &mut Cpu, start_info: PhysAddr) {
     if let Some(machine) = header.virtual_time {
         virtual_time::boot(cpu, machine);
     }
+    guard::place_all();
     if header.cpus > 1 {
         let (code, end) = (&raw const trampoline, &raw const trampoline_end);
         // SAFETY: the page is below the DRAM that kernels get, and the start info has been read.

@@ -3,6 +3,8 @@
 .set HIGH, 0xffffffff80000000
 .set TABLE, 0x3                         // present, writable
 .set LARGE, 0x80
+.set UNCACHED, 0x18
+.set DEVICES, 0xb0000000                // from here up to 4 GiB, q35 has no DRAM
 .set NO_EXECUTE_HIGH_WORD, 0x80000000
 .set CR0_FLAGS, 0x80010033              // paging, write protect, native FPU errors, protected mode
 .set CR4_FLAGS, 0x620                   // PAE, FXSAVE and SSE exceptions: compiled Rust uses SSE
@@ -32,12 +34,15 @@
 .globl pvh_entry
 pvh_entry:
     cld
-    // The first 4 GiB, in 2 MiB pages.
+    // The first 4 GiB, in 2 MiB pages. Registers are uncached, whatever the firmware's MTRRs say.
     xor %ecx, %ecx
 1:  mov %ecx, %eax
     shl $21, %eax
     or $(TABLE | LARGE), %eax
-    mov %eax, (low_directories - HIGH)(, %ecx, 8)
+    cmp $DEVICES, %eax
+    jb 2f
+    or $UNCACHED, %eax
+2:  mov %eax, (low_directories - HIGH)(, %ecx, 8)
     inc %ecx
     cmp $2048, %ecx
     jb 1b
@@ -52,8 +57,16 @@ pvh_entry:
     movl $(high_pointers - HIGH + TABLE), boot_root - HIGH + 511 * 8
     movl $(high_directory - HIGH + TABLE), high_pointers - HIGH + 510 * 8
     movl $(0x200000 | LARGE | 1), high_directory - HIGH + 8
+    movl $(0x400000 | LARGE | TABLE), high_directory - HIGH + 2 * 8
+    movl $(small_pages - HIGH + TABLE), high_directory - HIGH + 3 * 8
+    mov $(0x600000 | TABLE), %eax
+    xor %ecx, %ecx
+1:  mov %eax, (small_pages - HIGH)(, %ecx, 8)
+    add $4096, %eax
+    inc %ecx
+    cmp $512, %ecx
+    jb 1b
 .irp n, 2, 3
-    movl $(\n << 21 | LARGE | TABLE), high_directory - HIGH + \n * 8
     movl $NO_EXECUTE_HIGH_WORD, high_directory - HIGH + \n * 8 + 4
 .endr
 
@@ -97,12 +110,13 @@ long_mode:
 
 .section .bss.boot, "aw", @nobits
 .balign 4096
-.globl boot_root, direct_pointers
+.globl boot_root, direct_pointers, small_pages
 boot_root:       .skip 4096
 direct_pointers: .skip 4096
 low_directories: .skip 4 * 4096
 high_pointers:   .skip 4096
 high_directory:  .skip 4096
+small_pages:     .skip 4096
 started_cpus:    .skip 4
 
 .text

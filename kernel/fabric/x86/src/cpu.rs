@@ -14,7 +14,7 @@ use x86_64::VirtAddr;
 use x86_64::instructions::segmentation::{CS, SS, Segment};
 use x86_64::instructions::tables::{lidt, load_tss};
 use x86_64::registers::control::{Cr4, Cr4Flags};
-use x86_64::registers::model_specific::{KernelGsBase, LStar, SFMask, Star};
+use x86_64::registers::model_specific::{KernelGsBase, LStar, Msr, SFMask, Star};
 use x86_64::registers::rflags::RFlags;
 use x86_64::structures::DescriptorTablePointer;
 use x86_64::structures::gdt::{Descriptor, GlobalDescriptorTable};
@@ -22,6 +22,7 @@ use x86_64::structures::tss::TaskStateSegment;
 
 use crate::clock::Cycles;
 use crate::context::Context;
+use crate::guard::Guard;
 use crate::schedule::Timer;
 use crate::{report, round_trip, trap};
 
@@ -30,6 +31,7 @@ pub const STACK_BYTES: usize = 64 << 10;
 const FABRIC_CODE: u16 = 0x08;
 pub const USER_DATA: u16 = 0x1b;
 pub const USER_CODE: u16 = 0x23;
+const SYSENTER_CODE: u32 = 0x174;
 
 /// Which vCPU, counted in the order that they started.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,8 +71,10 @@ pub struct Cpu {
 /// The stack ends where the `Cpu` begins, so that an entry touches one page for both.
 #[repr(C, align(4096))]
 pub struct Home {
-    interrupt_stack: [u8; 16 << 10],
-    stack: [u8; STACK_BYTES - (16 << 10) - 1024],
+    debug_stack: [u8; 256],
+    interrupt_stack: [u8; (8 << 10) - 256],
+    pub guard: Guard,
+    stack: [u8; STACK_BYTES - (12 << 10) - 1024],
     cpu: Cpu,
 }
 
@@ -103,6 +107,7 @@ struct Tables {
     idt: [u128; 256],
 }
 
+#[unsafe(link_section = ".homes")]
 pub static HOMES: PerCpu<Home> = PerCpu::new();
 static TABLES: PerCpu<Tables> = PerCpu::new();
 
@@ -140,7 +145,12 @@ unsafe extern "C" {
 /// An interrupt gate on the interrupt stack. Ring 3 may raise only the breakpoint by itself.
 fn gate(stubs: extern "C" fn(), vector: usize) -> u128 {
     let handler = (stubs as *const ()).addr() as u128 + 16 * vector as u128;
-    let attributes = if vector == 3 { 0xee01 } else { 0x8e01 };
+    let attributes = match vector {
+        // `mov ss` can put a debug trap off until `int3` has entered, so it has its own stack.
+        1 => 0x8e02,
+        3 => 0xee01,
+        _ => 0x8e01,
+    };
     handler & 0xffff | u128::from(FABRIC_CODE) << 16 | attributes << 32 | (handler >> 16) << 48
 }
 
@@ -197,7 +207,8 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
         });
 
         let mut tss = TaskStateSegment::new();
-        tss.interrupt_stack_table[0] = VirtAddr::from_ptr(&raw const (*home).stack);
+        tss.interrupt_stack_table[0] = VirtAddr::from_ptr(&raw const (*home).guard);
+        tss.interrupt_stack_table[1] = VirtAddr::from_ptr(&raw const (*home).interrupt_stack);
         tables.write(Tables {
             tss,
             gdt: GlobalDescriptorTable::new(),
@@ -217,6 +228,9 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
         CS::set_reg(code);
         SS::set_reg(data);
         load_tss(task);
+        // A reset leaves a local descriptor table at address 0, and firmware may leave `sysenter` on.
+        asm!("lldt {:x}", in(reg) 0, options(nostack, preserves_flags));
+        Msr::new(SYSENTER_CODE).write(0);
         lidt(&DescriptorTablePointer {
             limit: size_of_val(idt) as u16 - 1,
             base: VirtAddr::from_ptr(idt),
@@ -233,6 +247,8 @@ pub unsafe fn init(id: CpuId) -> &'static mut Cpu {
         );
         KernelGsBase::write(VirtAddr::from_ptr(cpu));
 
+        let has_huge_pages = __cpuid_count(0x8000_0001, 0).edx & 1 << 26 != 0;
+        assert!(has_huge_pages, "the fabric needs a processor with pages of 1 GiB");
         // The fabric reaches a PE's memory only through the direct map.
         let features = __cpuid_count(7, 0).ebx;
         Cr4::update(|flags| {

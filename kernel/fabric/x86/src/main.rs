@@ -25,6 +25,8 @@ mod cpu;
 #[cfg(guest)]
 mod debug;
 #[cfg(guest)]
+mod guard;
+#[cfg(guest)]
 mod kernels;
 #[cfg(guest)]
 mod noc;

@@ -13,8 +13,8 @@ use x86_64::registers::control::Cr2;
 
 use crate::context::Context;
 use crate::cpu::HOMES;
-use crate::trap;
 use crate::upcall::Exception;
+use crate::{guard, trap};
 
 /// Holds the longest record. The lock keeps the records of different vCPUs apart.
 static LINE: SpinMutex<[u8; MAX_MESSAGE_BYTES + 1024]> = SpinMutex::new([0; _]);
@@ -72,10 +72,10 @@ fn fail(fault: Fault, detail: Option<u64>, message: fmt::Arguments, rip: u64, rb
     let text = Text::of(message);
     let stacks = (&raw const HOMES).addr()..(&raw const HOMES).addr() + size_of_val(&HOMES) - 16;
     let frames = backtrace(rip, rbp, |rbp| {
-        // SAFETY: the address lies in a vCPU's stack.
-        stacks
-            .contains(&(rbp as usize))
-            .then(|| unsafe { (rbp as *const [u64; 2]).read_unaligned() })
+        let is_mapped =
+            stacks.contains(&(rbp as usize)) && !guard::holds(rbp) && !guard::holds(rbp + 15);
+        // SAFETY: it is mapped, and the machine powers off whatever is read.
+        is_mapped.then(|| unsafe { (rbp as *const [u64; 2]).read_unaligned() })
     });
     emit(&Record::Crash(Crash { program: None, fault, detail, message: text.bytes(), frames }));
     power_off(SYSTEM_FAILURE)
@@ -84,7 +84,10 @@ fn fail(fault: Fault, detail: Option<u64>, message: fmt::Arguments, rip: u64, rb
 /// Called by `entry.s` for an exception in ring 0.
 pub extern "C" fn exception(rip: u64, vector: u64, error_code: u64, rbp: u64) -> ! {
     let address = Cr2::read_raw();
-    let fault = trap::classify(Exception { vector, error_code, address });
+    let fault = match trap::classify(Exception { vector, error_code, address }) {
+        Fault::BadRead | Fault::BadWrite if guard::holds(address) => Fault::StackOverflow,
+        fault => fault,
+    };
     let detail =
         matches!(fault, Fault::BadRead | Fault::BadWrite | Fault::BadFetch).then_some(address);
     fail(fault, detail, format_args!("exception {vector}, error code {error_code:#x}"), rip, rbp)
