@@ -13,6 +13,7 @@ use skerry::device::{BARS, Device, Registers};
 use skerry::prelude::*;
 
 const FUNCTIONS_ON_A_BUS: u64 = 256;
+const FUNCTIONS_IN_A_SLOT: u64 = 8;
 /// Where BARs go, in [`REGISTERS`]: above ECAM, and below what firmware uses.
 const BAR_SPACE: Range<u64> = 0x1000_0000..0x3000_0000;
 /// Where I/O BARs go: above the chipset's ports, and below what firmware uses.
@@ -22,6 +23,8 @@ const COMMAND: u64 = 0x04;
 const DECODE_PORTS: u16 = 1;
 const DECODE_MEMORY: u16 = 1 << 1;
 const MASTER_BUS: u16 = 1 << 2;
+const HEADER_TYPE: u64 = 0x0e;
+const HAS_MORE_FUNCTIONS: u8 = 1 << 7;
 const FIRST_BAR: u64 = 0x10;
 const BAR_IS_PORTS: u32 = 1;
 const BAR_IS_64_BIT: u32 = 1 << 2;
@@ -75,11 +78,19 @@ impl Bus {
             let mut ids = [0; 4];
             self.registers.read(function * PAGE_SIZE, &mut ids)?;
             let is_free = self.taken.iter().all(|&(taken, ..)| taken != function);
-            if is_free && ids == [vendor, device].map(u16::to_le_bytes).as_flattened() {
+            let is_wanted = ids == [vendor, device].map(u16::to_le_bytes).as_flattened();
+            if is_free && is_wanted && self.is_distinct(function)? {
                 return Ok(function);
             }
         }
         Err(Error::other(format_args!("there is no free PCI device {vendor:04x}:{device:04x}")))
+    }
+
+    /// A device with one function may answer under every number of its slot.
+    fn is_distinct(&self, function: u64) -> Result<bool> {
+        let (first, mut kind) = (function - function % FUNCTIONS_IN_A_SLOT, [0]);
+        self.registers.read(first * PAGE_SIZE + HEADER_TYPE, &mut kind)?;
+        Ok(function == first || kind[0] & HAS_MORE_FUNCTIONS != 0)
     }
 
     fn place_bars(&mut self, config: &Registers) -> Result<Bars> {

@@ -32,6 +32,12 @@ impl Virtio {
             core::hint::spin_loop();
         }
         let features = transport.begin_init(Feature::VERSION_1 | Feature::RING_EVENT_IDX);
+        // The crate asks for neither. Without the first, headers have another layout.
+        if !features.contains(Feature::VERSION_1)
+            || !transport.get_status().contains(DeviceStatus::FEATURES_OK)
+        {
+            return Err(Error::other("the device does not agree to virtio 1"));
+        }
         device.enable_msix()?;
         Ok(Self { transport, has_event_index: features.contains(Feature::RING_EVENT_IDX) })
     }
@@ -54,5 +60,10 @@ pub fn enable_interrupt(device: &Device, queue: u16) -> Result<()> {
     let bar = device.bar((device.config.read_u32(common.offset + 4)? & 0xff) as usize)?;
     let start = u64::from(device.config.read_u32(common.offset + 8)?);
     bar.write_u16(start + QUEUE_SELECT, queue)?;
-    bar.write_u16(start + QUEUE_MSIX_VECTOR, 0)
+    bar.write_u16(start + QUEUE_MSIX_VECTOR, 0)?;
+    // A device refuses by not keeping it.
+    match bar.read_u16(start + QUEUE_MSIX_VECTOR)? {
+        0 => Ok(()),
+        _ => Err(Error::other(format_args!("the device gives queue {queue} no interrupt"))),
+    }
 }
