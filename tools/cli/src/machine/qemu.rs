@@ -47,7 +47,7 @@ pub const MACHINE_ARGUMENTS: [&str; 11] = [
 /// What makes QEMU speak QMP on a socket that it inherits.
 pub fn monitor_arguments(socket: RawFd) -> [String; 4] {
     let device = format!("socket,id=monitor,fd={socket}");
-    ["-chardev".into(), device, "-mon".into(), "chardev=monitor,mode=control".into()]
+    ["-chardev".into(), device, "-qmp".into(), "chardev:monitor".into()]
 }
 
 /// A running QEMU. It ends when this is dropped or the launcher dies.
