@@ -16,6 +16,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/select.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -44,10 +45,10 @@ static int status_of(pid_t child) {
 
 static sigjmp_buf recovery;
 static void *volatile fault_address;
-static volatile sig_atomic_t caught;
+static volatile sig_atomic_t caught, fault_code;
 
 static void recover(int signal, siginfo_t *info, void *context) {
-    fault_address = info->si_addr;
+    fault_address = info->si_addr, fault_code = info->si_code;
     siglongjmp(recovery, signal);
 }
 
@@ -109,6 +110,27 @@ static void memory(void) {
     }
     SHOW(status_of(child) + 1000 * *both + grown[0]);
     close(file);
+}
+
+// The signal that some instructions get, and its code.
+#define FAULT(instructions)                                     \
+    do {                                                        \
+        int signal = sigsetjmp(recovery, 1);                    \
+        if (signal == 0) __asm__ volatile(instructions ::: "rax"); \
+        printf("%s: %d, %d\n", instructions, signal, fault_code); \
+    } while (0)
+
+static void exceptions(void) {
+    struct sigaction action = {.sa_sigaction = recover, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    for (int *signal = (int[]){SIGTRAP, SIGFPE, SIGILL, 0}; *signal; signal++)
+        sigaction(*signal, &action, NULL);
+    FAULT("int3");
+    FAULT("ud2");
+    FAULT("pushfq; orw $0x100, (%%rsp); popfq; nop; nop");
+    // A selector in a local descriptor table, of which there is none.
+    FAULT("mov $7, %%eax; mov %%eax, %%ds");
+    // A division by zero, with that exception unmasked.
+    FAULT("push $0x37b; fldcw (%%rsp); pop %%rax; fld1; fldz; fdivrp; fwait");
 }
 
 static void bad_arguments(void) {
@@ -269,6 +291,71 @@ static void signals(void) {
     SHOW(wait(NULL));
 }
 
+static void drop_stack(int signal) { sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL); }
+
+// Takes a second signal when the alternate stack has too little room for its frame.
+static void nest(int signal) {
+    stack_t stack;
+    if (caught++) _exit(7);
+    sigaltstack(NULL, &stack);
+    volatile char filler[(char *)&stack - (char *)stack.ss_sp - 512];
+    filler[0] = kill(getpid(), signal);
+}
+
+static void signal_stacks(void) {
+    stack_t stack;
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = drop_stack}, NULL);
+    SHOW(raise(SIGUSR2) ?: sigaltstack(NULL, &stack) ?: stack.ss_size);
+
+    char *pages = mmap(NULL, 64 * PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pid_t child = fork();
+    if (child == 0) {
+        caught = 0, signal(SIGSEGV, SIG_DFL);
+        sigaltstack(&(stack_t){.ss_sp = pages + 32 * PAGE, .ss_size = 32 * PAGE}, NULL);
+        struct sigaction action = {.sa_handler = nest, .sa_flags = SA_ONSTACK | SA_NODEFER};
+        _exit(sigaction(SIGUSR2, &action, NULL) ?: raise(SIGUSR2));
+    }
+    SHOW(status_of(child));
+}
+
+static void interruptions(void) {
+    int ends[2];
+    char byte;
+    sigset_t masked, none;
+    sigemptyset(&none), sigemptyset(&masked), sigaddset(&masked, SIGUSR1);
+    sigaddset(&masked, SIGTSTP), sigaddset(&masked, SIGCONT);
+    sigprocmask(SIG_BLOCK, &masked, NULL);
+    SHOW(raise(SIGCONT) ?: kill(getpid(), SIGTSTP) ?: sigpending(&masked) ?: sigismember(&masked, SIGCONT));
+    SHOW(raise(SIGCONT) ?: sigpending(&masked) ?: sigismember(&masked, SIGTSTP));
+    signal(SIGTSTP, SIG_IGN);
+
+    caught = 0;
+    SHOW(raise(SIGUSR1) ?: pselect(0, NULL, NULL, NULL, &(struct timespec){0}, &none));
+    SHOW(caught);
+
+    // Being stopped and continued ends no wait.
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    pid_t child = fork();
+    if (child == 0) _exit(write(ends[1], "", 1) + poll(&(struct pollfd){ends[1], POLLIN}, 1, -1));
+    read(ends[0], &byte, 1), usleep(20000);
+    SHOW(kill(child, SIGSTOP) ?: status_of(child));
+    SHOW(kill(child, SIGSTOP) ?: kill(child, SIGCONT) ?: write(ends[0], "", 1) + status_of(child));
+    kill(child, SIGKILL), waitpid(child, NULL, 0);
+
+    // A call with a timeout is not made again.
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 100}, sizeof(struct timeval));
+    handle(SIGALRM, SA_RESTART);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
+    SHOW(read(ends[0], &byte, 1));
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {100, 400000}}, NULL);
+    SHOW(syscall(SYS_alarm, 0));
+
+    unsigned long sets[2] = {~0UL << 1, ~0UL};
+    SHOW(syscall(SYS_select, 1, sets, NULL, NULL, &(struct timeval){0}) + sets[0] + sets[1] % 10);
+    sets[0] = 1UL << ends[0];
+    SHOW(syscall(SYS_select, ends[0] + 1, NULL, sets, NULL, &(struct timeval){.tv_usec = 2000000}));
+}
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t turn_changed = PTHREAD_COND_INITIALIZER;
 static __thread long own;
@@ -320,6 +407,7 @@ int main(int argc, char **argv) {
     static char path[4096];
     readlink("/proc/self/exe", self = path, sizeof path - 1);
     umask(022);
-    memory(), bad_arguments(), files(), waiting(), signals(), threads(), programs();
+    memory(), exceptions(), bad_arguments(), files(), waiting();
+    signals(), signal_stacks(), interruptions(), threads(), programs();
     return 0;
 }

@@ -122,9 +122,12 @@ impl Process {
         Errno::BLOCKED
     }
 
-    /// The same until anything changes, for a call that a signal's handler can have restarted.
+    /// The same until anything changes, for a call that a signal's handler can have restarted,
+    /// unless that would start a socket's timeout again.
     pub fn block_for_change(&mut self) -> Errno {
-        self.block(Wait::Change(events::changes()), Time::NEVER, Errno::RESTART)
+        let has_timeout = self.threads.current().progress.deadline.is_some();
+        let interrupted = if has_timeout { Errno::EINTR } else { Errno::RESTART };
+        self.block(Wait::Change(events::changes()), Time::NEVER, interrupted)
     }
 
     /// The deadline of the call in hand, which its first attempt finds.

@@ -64,7 +64,7 @@ calls! {
     full:
         read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 sendfile
         copy_file_range close close_range dup dup2 dup3 lseek fsync fdatasync sync syncfs truncate
-        ftruncate flock fadvise64 readahead
+        ftruncate fadvise64 readahead
         stat lstat fstat newfstatat statx statfs fstatfs chmod fchmod fchmodat utime utimes
         utimensat umask mkdir mkdirat rmdir unlink unlinkat rename renameat symlink symlinkat
         readlink readlinkat getdents64 getcwd chdir fchdir
@@ -74,7 +74,7 @@ calls! {
         exit exit_group getpid getppid gettid set_tid_address sched_yield rseq membarrier fork
         getpgid getpgrp setpgid getsid setsid
         rt_sigaction rt_sigprocmask rt_sigpending rt_sigsuspend rt_sigtimedwait rt_sigreturn
-        sigaltstack pause alarm
+        pause alarm
         time gettimeofday clock_getres nanosleep timer_settime timer_gettime timer_delete
         getrandom uname getcpu sched_getaffinity getuid geteuid getgid getegid getresuid getresgid
         getgroups;
@@ -82,12 +82,12 @@ calls! {
         open openat creat access faccessat faccessat2 link linkat renameat2 mknod mknodat fallocate
         chown fchown lchown fchownat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
         setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
-        fcntl ioctl pipe pipe2
+        fcntl flock ioctl pipe pipe2
         epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd eventfd2
         timerfd_create timerfd_settime timerfd_gettime
         mmap mremap madvise memfd_create
         clone clone3 vfork execve execveat wait4 waitid futex set_robust_list arch_prctl prctl
-        kill tkill tgkill
+        kill tkill tgkill sigaltstack
         clock_gettime clock_nanosleep setitimer getitimer timer_create times getrusage
         getrlimit setrlimit prlimit64 sysinfo getpriority setpriority sched_setaffinity
         setuid setgid setreuid setregid setresuid setresgid setgroups

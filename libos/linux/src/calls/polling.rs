@@ -34,7 +34,8 @@ impl Process {
         }
         let deadline = self.deadline(|| timeout.map_or(Time::NEVER, |it| it.after(sys::now())));
         if deadline != Time::NEVER && deadline <= sys::now() {
-            return Ok(0);
+            // A mask that is there for the call lets its signals in, even with no time to wait.
+            return require(self.next_action().is_none(), Errno::EINTR).map(|()| 0);
         }
         Err(self.block(Wait::Change(events::changes()), deadline, Errno::EINTR))
     }
@@ -104,7 +105,14 @@ impl Process {
         except: Address,
         timeout: Address,
     ) -> Result<usize> {
-        self.select_sets(count, [read, write, except], timeout, Fraction::Micro)
+        // Only here may the microseconds make whole seconds.
+        let carry = |[seconds, micros]: [i64; 2]| {
+            let time = [seconds.saturating_add(micros / 1_000_000), micros % 1_000_000];
+            Nanos::decode(time, Fraction::Micro)
+        };
+        let limit = self.memory.get_optional(timeout)?.map(carry).transpose()?;
+        let result = self.select_sets(count, [read, write, except], limit);
+        self.write_back(result, timeout, Fraction::Micro)
     }
 
     pub fn pselect6(
@@ -117,39 +125,36 @@ impl Process {
         masking: Address,
     ) -> Result<usize> {
         let mask = self.memory.get_optional(masking)?.unwrap_or(0);
+        let limit = self.timeout(timeout, Fraction::Nano)?;
         self.wait_under(Address(mask))?;
-        self.select_sets(count, [read, write, except], timeout, Fraction::Nano)
+        let result = self.select_sets(count, [read, write, except], limit);
+        self.write_back(result, timeout, Fraction::Nano)
     }
 
     fn select_sets(
         &mut self,
         count: i32,
         sets: [Address; 3],
-        timeout: Address,
-        unit: Fraction,
+        timeout: Option<Nanos>,
     ) -> Result<usize> {
         const MEANINGS: [u32; 3] = [READABLE | POLLHUP | POLLERR, WRITABLE | POLLERR, POLLPRI];
         let count =
             usize::try_from(count).map_err(|_| Errno::EINVAL)?.min(MAX_DESCRIPTORS as usize);
-        let (limit, mut ready, mut found) = (self.timeout(timeout, unit)?, 0, Vec::new());
+        let (mut ready, mut found) = (0, Vec::new());
         for (set, meaning) in sets.into_iter().zip(MEANINGS).filter(|(set, _)| !set.is_null()) {
-            let mut bits = self.memory.bytes(set, count.div_ceil(8))?.to_vec();
-            for fd in 0..count {
-                if bits[fd / 8] & 1 << (fd % 8) == 0 {
-                    continue;
-                }
-                match self.task.descriptors.get(Fd(fd as i32))?.object.poll() & meaning {
-                    0 => bits[fd / 8] &= !(1 << (fd % 8)),
-                    _ => ready += 1,
+            // A set is whole words, in which all but the ready descriptors are cleared.
+            let asked = self.memory.bytes(set, count.next_multiple_of(64) / 8)?;
+            let mut bits = vec![0; asked.len()];
+            for fd in (0..count).filter(|fd| asked[fd / 8] & 1 << (fd % 8) != 0) {
+                if self.task.descriptors.get(Fd(fd as i32))?.object.poll() & meaning != 0 {
+                    bits[fd / 8] |= 1 << (fd % 8);
+                    ready += 1;
                 }
             }
             found.push((set, bits));
         }
-        let result = self.ready_or_block(ready, limit);
-        if result.is_ok() {
-            found.iter().try_for_each(|(set, bits)| self.memory.write(*set, bits))?;
-        }
-        self.write_back(result, timeout, unit)
+        let ready = self.ready_or_block(ready, timeout)?;
+        found.iter().try_for_each(|(set, bits)| self.memory.write(*set, bits)).map(|()| ready)
     }
 
     pub fn epoll_create(&mut self, size: i32) -> Result<Fd> {
@@ -226,7 +231,11 @@ impl Process {
         for (position, &event) in found.iter().enumerate() {
             self.memory.put(into.plus(position * size_of::<epoll_event>()), event)?;
         }
-        self.ready_or_block(found.len(), timeout)
+        match self.ready_or_block(found.len(), timeout) {
+            // Unlike `poll`, it looks for no signal if it was not to wait.
+            Err(Errno::EINTR) if timeout == Some(Nanos(0)) => Ok(0),
+            result => result,
+        }
     }
 
     pub fn eventfd(&mut self, count: u32) -> Result<Fd> {

@@ -11,7 +11,7 @@ use crate::errno::{Errno, Result, require};
 use crate::events;
 use crate::memory::Address;
 use crate::process::Process;
-use crate::signals::{Action, AlternateStack, Effect, Info, Signal, SignalSet};
+use crate::signals::{Action, Effect, Info, Signal, SignalSet};
 use crate::threads::{ThreadId, Wait};
 use crate::timers::Fraction;
 
@@ -54,8 +54,7 @@ impl Process {
             .actions
             .set(signal, Action { handler, flags, restorer, mask: SignalSet::mask(mask) });
         if self.task.inherited.actions.ignores(signal) {
-            self.task.pending.take(signal);
-            self.threads.all.iter_mut().for_each(|thread| _ = thread.pending.take(signal));
+            self.discard(SignalSet::of(signal));
         }
         if handler != Action::DEFAULT {
             self.expect_signals(SignalSet::of(signal));
@@ -129,14 +128,8 @@ impl Process {
     pub fn sigaltstack(&mut self, frame: &mut Frame, new: Address, old: Address) -> Result<()> {
         let (stack, rsp) = (&mut self.threads.current().alternate_stack, frame.registers.rsp);
         let earlier = *stack;
-        if let Some([start, flags, len]) = self.memory.get_optional::<[u64; 3]>(new)? {
-            require(!stack.holds(rsp), Errno::EPERM)?;
-            *stack = match flags as u32 {
-                SS_DISABLE => AlternateStack::default(),
-                0 | SS_ONSTACK if len < MINSIGSTKSZ.into() => return Err(Errno::ENOMEM),
-                0 | SS_ONSTACK => AlternateStack { start, len },
-                _ => return Err(Errno::EINVAL),
-            };
+        if let Some(new) = self.memory.get_optional(new)? {
+            stack.replace(new, rsp)?;
         }
         self.memory.put_optional(old, earlier.encode(rsp))
     }
@@ -187,9 +180,10 @@ impl Process {
             return require(id == thread, Errno::ESRCH).and_then(|()| self.kill(id, number));
         }
         let pending = &mut self.threads.find(ThreadId(thread as u32)).ok_or(Errno::ESRCH)?.pending;
-        optional(number)?
-            .into_iter()
-            .for_each(|signal| pending.add(Info::sent(signal, SI_TKILL, self.task.id)));
+        if let Some(signal) = optional(number)? {
+            pending.add(Info::sent(signal, SI_TKILL, self.task.id));
+            self.announce(signal);
+        }
         Ok(())
     }
 }

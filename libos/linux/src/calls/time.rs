@@ -111,7 +111,9 @@ impl Process {
 
     pub fn alarm(&mut self, seconds: u32) -> Result<u64> {
         let old = self.set_timer(None, [[0; 2], [seconds.into(), 0]], Fraction::Micro, false)?;
-        Ok(old.left().0.div_ceil(SECOND))
+        let Nanos(left) = old.left();
+        // Rounded to the nearest, but 0 would say that there was none.
+        Ok((left.saturating_add(SECOND / 2) / SECOND).max(left.min(1)))
     }
 
     pub fn setitimer(&mut self, which: u32, new: Address, old: Address) -> Result<()> {

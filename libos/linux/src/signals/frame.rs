@@ -64,6 +64,18 @@ impl AlternateStack {
         stack_pointer.wrapping_sub(self.start).wrapping_sub(1) < self.len
     }
 
+    /// With a `stack_t`, unless the thread is on it.
+    pub fn replace(&mut self, [start, flags, len]: [u64; 3], stack_pointer: u64) -> Result<()> {
+        require(!self.holds(stack_pointer), Errno::EPERM)?;
+        *self = match flags as u32 {
+            SS_DISABLE => Self::default(),
+            0 | SS_ONSTACK if len < MINSIGSTKSZ.into() => return Err(Errno::ENOMEM),
+            0 | SS_ONSTACK => Self { start, len },
+            _ => return Err(Errno::EINVAL),
+        };
+        Ok(())
+    }
+
     /// As a `stack_t`.
     pub fn encode(self, stack_pointer: u64) -> [u64; 3] {
         let flags = if self.len == 0 {
@@ -85,7 +97,8 @@ impl Process {
         require(layout::USER.contains(action.handler), Errno::EFAULT)?;
         let thread = self.threads.current();
         let (stack, rsp) = (thread.alternate_stack, frame.registers.rsp);
-        let top = match action.has(SA_ONSTACK) && stack.len > 0 && !stack.holds(rsp) {
+        let switches = action.has(SA_ONSTACK) && stack.len > 0 && !stack.holds(rsp);
+        let top = match switches {
             true => stack.start.wrapping_add(stack.len),
             false => rsp.wrapping_sub(RED_ZONE_BYTES),
         };
@@ -93,6 +106,8 @@ impl Process {
         let details = Address(vectors.0.wrapping_sub(size_of_val(&info.encode()) as u64));
         let saved = Address(details.0.wrapping_sub(size_of::<Context>() as u64));
         let return_address = Address(saved.0.wrapping_sub(size_of::<u64>() as u64));
+        // Below an alternate stack there is other data, and no guard.
+        require(!(switches || stack.holds(rsp)) || stack.holds(return_address.0), Errno::EFAULT)?;
 
         let mut context: Context = [0; _];
         context[STACK..REGISTERS].copy_from_slice(&stack.encode(rsp));
@@ -139,7 +154,10 @@ impl Process {
         require(restored.registers.rip < layout::USER.end(), Errno::EFAULT)?;
         restored.vectors =
             self.memory.get_optional(Address(context[VECTORS]))?.unwrap_or_else(blank_vectors);
-        (*frame, self.threads.current().mask) = (restored, SignalSet::mask(context[MASK]));
+        let (thread, stack) = (self.threads.current(), [0, 1, 2].map(|it| context[STACK + it]));
+        // As in Linux, one that is refused leaves the handler's in place.
+        let _ = thread.alternate_stack.replace(stack, restored.registers.rsp);
+        (*frame, thread.mask) = (restored, SignalSet::mask(context[MASK]));
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Signals: which are pending, and what each does.
 
+mod exception;
 mod frame;
 
 use core::fmt;
@@ -10,14 +11,12 @@ use linux_raw_sys::general::*;
 use serde::{Deserialize, Serialize};
 use skerry::abi::VpeId;
 use skerry::abi::upcall::Frame;
-use skerry::cap::Rights;
 use skerry::prelude::*;
 use skerry::process::kin::Change;
 
 use crate::errno::{Errno, Result};
 use crate::events;
 use crate::family::Ending;
-use crate::memory::{Address, Miss};
 use crate::process::{Process, USER};
 
 /// From 1 to 64.
@@ -49,7 +48,7 @@ impl Signal {
     pub fn effect(self) -> Effect {
         match self.number() {
             SIGCHLD | SIGCONT | SIGURG | SIGWINCH => Effect::Nothing,
-            SIGSTOP | SIGTSTP | SIGTTIN | SIGTTOU => Effect::Stop,
+            _ if SignalSet::STOPS.has(self) => Effect::Stop,
             _ => Effect::End,
         }
     }
@@ -73,6 +72,9 @@ impl SignalSet {
     pub const NONE: Self = Self(0);
     /// Those that cannot be masked, handled or ignored.
     pub const FORCED: Self = Self(1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1));
+
+    const STOPS: Self =
+        Self(1 << (SIGSTOP - 1) | 1 << (SIGTSTP - 1) | 1 << (SIGTTIN - 1) | 1 << (SIGTTOU - 1));
 
     /// A mask as the program wrote it.
     pub fn mask(bits: u64) -> Self {
@@ -166,6 +168,11 @@ impl Pending {
             .position(|info| info.signal == signal)
             .map(|it| self.infos.swap_remove(it))
     }
+
+    fn discard(&mut self, signals: SignalSet) {
+        self.set = self.set.without(signals);
+        self.infos.retain(|info| !signals.has(info.signal));
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -181,8 +188,7 @@ impl Action {
     pub const IGNORE: u64 = 1;
 
     pub fn has(self, flag: u32) -> bool {
-        // Without a handler nothing could notice an interruption.
-        self.flags & u64::from(flag) != 0 || (flag == SA_RESTART && self.handler == Self::DEFAULT)
+        self.flags & u64::from(flag) != 0
     }
 }
 
@@ -216,10 +222,27 @@ impl Actions {
 impl Process {
     /// Sends a signal to the process as a whole.
     pub fn raise(&mut self, info: Info) {
-        if info.signal.number() == SIGCONT && core::mem::take(&mut self.scheduler.is_stopped) {
-            self.report(Change::Continued);
-        }
+        self.announce(info.signal);
         self.task.pending.add(info);
+    }
+
+    /// Does what sending `signal` does at once, masked or not: stopping and continuing undo each
+    /// other.
+    pub fn announce(&mut self, signal: Signal) {
+        if signal.effect() == Effect::Stop {
+            self.discard(SignalSet::of(Signal::known(SIGCONT)));
+        } else if signal.number() == SIGCONT {
+            self.discard(SignalSet::STOPS);
+            if core::mem::take(&mut self.scheduler.is_stopped) {
+                self.report(Change::Continued);
+            }
+        }
+    }
+
+    /// Forgets these signals, whichever thread they wait for.
+    pub fn discard(&mut self, signals: SignalSet) {
+        self.task.pending.discard(signals);
+        self.threads.all.iter_mut().for_each(|thread| thread.pending.discard(signals));
     }
 
     /// The signals that wait for the current thread, masked or not.
@@ -233,13 +256,17 @@ impl Process {
         self.threads.current().pending.take(signal).or_else(|| self.task.pending.take(signal))
     }
 
-    /// The action of the next signal that is due. Those that are ignored go on the way.
+    /// The action of the next signal that is due. Those that are ignored go on the way, and so do
+    /// those that stop the process: neither kind interrupts a call.
     pub fn next_action(&mut self) -> Option<Action> {
         loop {
             let mask = self.threads.current().mask;
             let signal = self.pending().without(mask).first()?;
-            if !self.task.inherited.actions.ignores(signal) {
-                return Some(self.task.inherited.actions.get(signal));
+            let action = self.task.inherited.actions.get(signal);
+            if (action.handler, signal.effect()) == (Action::DEFAULT, Effect::Stop) {
+                self.stop(signal);
+            } else if !self.task.inherited.actions.ignores(signal) {
+                return Some(action);
             }
             self.take_signal(mask);
         }
@@ -248,16 +275,21 @@ impl Process {
     /// Delivers that signal to the thread in `frame`.
     pub fn deliver(&mut self, frame: &mut Frame) {
         let (action, mask) = (self.next_action(), self.threads.current().mask);
-        let Some((action, info)) = action.zip(self.take_signal(mask)) else { return };
+        let Some((action, info)) = action.and_then(|it| Some((it, self.take_signal(mask)?))) else {
+            return;
+        };
         self.trace(format_args!("--- {} ---", info.signal));
-        match (action.handler, info.signal.effect()) {
-            (Action::DEFAULT, Effect::Stop) if self.suspended.is_some() => {}
-            (Action::DEFAULT, Effect::Stop) => {
-                self.scheduler.is_stopped = true;
-                self.report(Change::Stopped(info.signal.0));
-            }
-            (Action::DEFAULT, _) => self.end(frame, Ending::Signal(info.signal)),
+        match action.handler {
+            Action::DEFAULT => self.end(frame, Ending::Signal(info.signal)),
             _ => self.handle(frame, action, info),
+        }
+    }
+
+    /// The child of a `vfork` is not stopped, as its parent could not go on either.
+    fn stop(&mut self, signal: Signal) {
+        self.trace(format_args!("--- {signal} ---"));
+        if self.suspended.is_none() && !core::mem::replace(&mut self.scheduler.is_stopped, true) {
+            self.report(Change::Stopped(signal.0));
         }
     }
 
@@ -267,44 +299,6 @@ impl Process {
             log!("SIGSEGV: the stack has no room to handle {}", info.signal);
             self.end(frame, Ending::Signal(Signal::known(SIGSEGV)));
         }
-    }
-
-    /// Acts on a processor exception.
-    pub fn fault(&mut self, frame: &mut Frame) {
-        const PAGE_FAULT: u64 = 14;
-        const WRITE: u64 = 1 << 1;
-        const FETCH: u64 = 1 << 4;
-        let instruction = frame.registers.rip;
-        let (number, code, address) = match frame.vector {
-            PAGE_FAULT => {
-                let mut need = Rights::READ;
-                need.set(Rights::WRITE, frame.error_code & WRITE != 0);
-                need.set(Rights::EXECUTE, frame.error_code & FETCH != 0);
-                match self.memory.fault_in(Address(frame.address), need) {
-                    Ok(()) => return,
-                    Err(Miss::Unmapped) => (SIGSEGV, SEGV_MAPERR, frame.address),
-                    Err(Miss::Forbidden) => (SIGSEGV, SEGV_ACCERR, frame.address),
-                    Err(Miss::NoContents) => (SIGBUS, BUS_ADRERR, frame.address),
-                    Err(Miss::OutOfMemory) => {
-                        // The message needs some.
-                        if self.suspended.is_none() {
-                            self.memory.clear();
-                        }
-                        log!("SIGKILL: out of memory, or its quota is spent");
-                        return self.end(frame, Ending::Signal(Signal::known(SIGKILL)));
-                    }
-                }
-            }
-            0 => (SIGFPE, FPE_INTDIV, instruction),
-            16 | 19 => (SIGFPE, FPE_FLTINV, instruction),
-            1 | 3 => (SIGTRAP, TRAP_BRKPT, instruction),
-            6 => (SIGILL, ILL_ILLOPN, instruction),
-            _ => (SIGSEGV, SI_KERNEL, 0),
-        };
-        self.force(
-            frame,
-            Info { signal: Signal::known(number), code: code as i32, details: [address, 0] },
-        );
     }
 
     /// Delivers a signal that the thread cannot go on without. Only a handler saves it.
