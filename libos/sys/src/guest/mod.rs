@@ -116,8 +116,9 @@ pub fn store(address: VirtAddr, bytes: &[u8]) -> Result<()> {
 
 /// Runs `action` on bytes of a writable mapping, in place. If that is gone, the program faults.
 pub fn borrow<T>(address: VirtAddr, len: usize, action: impl FnOnce(&mut [u8]) -> T) -> Result<T> {
-    // SAFETY: they hold no Rust values, any bytes are valid whoever else stores them, and an
-    // access succeeds or stops the PE.
+    // SAFETY: they hold no Rust values, and an access succeeds or stops the PE. If another program
+    // shares them the slice is not unique, which is harmless only while no caller branches on them
+    // or reads one twice. docs/security.md lists this.
     Ok(action(unsafe { slice::from_raw_parts_mut(mapped(address, len)?, len) }))
 }
 

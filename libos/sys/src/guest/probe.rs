@@ -51,7 +51,8 @@ pub fn raw(registers: [u64; 5]) -> Result<u64> {
     unsafe { execute(registers) }
 }
 
-/// Fills the vector, MMX and scratch registers with `pattern`, and lets other PEs run.
+/// Fills the vector, MMX and scratch registers with `pattern`, sets the x87 instruction and operand
+/// pointers, and lets other PEs run.
 pub fn soil_registers(pattern: u64) {
     let [number, ..] = Command::Yield.to_registers();
     // SAFETY: it changes only registers that a C call may.
@@ -60,6 +61,7 @@ pub fn soil_registers(pattern: u64) {
             ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movq xmm\\n, rdi", ".endr",
             ".irp n, 0,1,2,3,4,5,6,7", "movq mm\\n, rdi", ".endr",
             "emms",
+            "fild dword ptr [rsp]", "fstp st(0)",
             "syscall",
             inout("rax") number => _,
             in("rdi") pattern, in("rsi") pattern, in("rdx") pattern, in("r8") pattern, in("r9") pattern, in("r10") pattern,
@@ -70,24 +72,26 @@ pub fn soil_registers(pattern: u64) {
 
 /// Clears those registers, lets other PEs run, and returns the bits that are set afterwards.
 pub fn leaked_bits() -> u64 {
-    let [mut bits, ..] = Command::Yield.to_registers();
-    // SAFETY: it changes only registers that a C call may.
+    let ([mut bits, ..], mut environment) = (Command::Yield.to_registers(), [0_u32; 7]);
+    // SAFETY: it changes only registers that a C call may, and `environment`.
     unsafe {
         asm!(
             ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "xorps xmm\\n, xmm\\n", ".endr",
             ".irp n, 0,1,2,3,4,5,6,7", "pxor mm\\n, mm\\n", ".endr",
-            "emms",
+            "fninit",
             "syscall",
+            "fnstenv [r12]",
             ".irp r, rdi,rsi,rdx,r8,r9,r10", "or rax, \\r", ".endr",
             ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15", "movq rdi, xmm\\n", "or rax, rdi", ".endr",
             ".irp n, 0,1,2,3,4,5,6,7", "movq rdi, mm\\n", "or rax, rdi", ".endr",
             "emms",
-            inout("rax") bits,
+            inout("rax") bits, in("r12") &raw mut environment,
             in("rdi") 0_u64, in("rsi") 0_u64, in("rdx") 0_u64, in("r8") 0_u64, in("r9") 0_u64, in("r10") 0_u64,
             clobber_abi("C"),
         );
     }
-    bits
+    let [.., instruction, _, operand, _] = environment;
+    bits | u64::from(instruction | operand)
 }
 
 /// Spins for `rounds` with `pattern` in a vector, an MMX and a general register, and returns
