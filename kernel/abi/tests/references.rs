@@ -1,7 +1,10 @@
-//! The references in docs/ have a row for every call, command and error, and for nothing else.
+//! The references in docs/ have a row for every call, command and error, and for nothing else. The
+//! code and the tests that pages name are there.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::fs;
+use std::path::Path;
 
 use skerry_abi::Error;
 use skerry_abi::control::Control;
@@ -48,4 +51,23 @@ fn commands_and_controls_are_in_their_reference() {
     });
     assert_eq!(rows(DTU, "Command"), commands.collect());
     assert_eq!(rows(DTU, "Control"), variants::<Control>());
+}
+
+/// Each is a `PATH` or a `PATH::TEST`, in a code span.
+#[test]
+fn the_paths_and_tests_that_pages_name_exist() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let read = |path: &str| fs::read_to_string(root.join(path)).unwrap_or_default();
+    let exists = |span: &str| match span.split_once("::") {
+        Some((path, test)) => read(path).contains(&format!("fn {test}(")),
+        None => root.join(span).exists(),
+    };
+    for page in ["docs/papers.md", "docs/security.md"] {
+        let text = read(page);
+        let spans = text.lines().flat_map(|line| line.split('`').skip(1).step_by(2));
+        let named: Vec<_> = spans.filter(|span| span.contains('/')).collect();
+        assert!(!named.is_empty(), "{page} names nothing");
+        let missing: Vec<_> = named.into_iter().filter(|span| !exists(span)).collect();
+        assert!(missing.is_empty(), "{page} names {missing:?}");
+    }
 }
