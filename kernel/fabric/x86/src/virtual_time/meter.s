@@ -51,15 +51,14 @@ metered_exit:
     push [rdi + {rax}]
     push [rdi + {rdx}]
     push rsi
+    push rdx
     mov rax, rdi
-    mov rbx, [rax + {rbx}]
-    mov rcx, [rax + {rcx}]
-    mov rsi, [rax + {rsi}]
-    mov rdi, [rax + {rdi}]
-    mov rbp, [rax + {rbp}]
-.irp n, 8, 9, 10, 11, 12, 13, 14, 15
-    mov r\n, [rax + {r8} + (\n - 8) * 8]
+.set .Lregister, {rax}
+.irp register, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12, r13, r14, r15
+.set .Lregister, .Lregister + 8
+    mov \register, [rax + .Lregister]
 .endr
+    pop rdx
     pop rax
     test edx, edx
     jz .Ltimer_is_set
