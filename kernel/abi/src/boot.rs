@@ -81,6 +81,11 @@ pub struct BootHeader {
     pub virtual_time: Option<VirtualTime>,
 }
 
+/// The argument that the drivers of the console and the network card get under virtual time, where
+/// the host's timing must not show. The launcher then sends nothing, and takes only the console's
+/// output, for which QEMU waits.
+pub const UNPLUGGED: &str = "--unplugged";
+
 /// The machine to simulate, on one vCPU under QEMU's `-icount`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VirtualTime {

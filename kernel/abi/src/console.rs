@@ -13,10 +13,6 @@ pub const WINDOW_FRAMES: usize = 16;
 /// How many frames one [`ToGuest::Taken`] confirms.
 pub const TAKEN_FRAMES: usize = WINDOW_FRAMES / 2;
 
-/// The console's argument under virtual time, where the launcher sends nothing: input is empty, and
-/// output needs no window because QEMU waits until it is taken.
-pub const ONE_WAY: &str = "--one-way";
-
 /// A terminal's size, in characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TerminalSize {

@@ -10,7 +10,8 @@ mod switchboard;
 use alloc::rc::Rc;
 use core::cell::RefCell;
 
-use skerry::abi::console::{ONE_WAY, ToHost};
+use skerry::abi::boot::UNPLUGGED;
+use skerry::abi::console::ToHost;
 use skerry::cap::SendCap;
 use skerry::device::Device;
 use skerry::io::{
@@ -29,8 +30,8 @@ use crate::switchboard::{Switchboard, Writer};
 fn main() -> Result<()> {
     let (port, interrupt) = Port::open(Device::claim()?)?;
     let mut switchboard = Switchboard::new(port);
-    if skerry::env::args().any(|argument| argument == ONE_WAY) {
-        switchboard.make_one_way();
+    if skerry::env::args().any(|argument| argument == UNPLUGGED) {
+        switchboard.unplug();
     }
     // Nobody is served until it is known whether a person is there.
     switchboard.poll()?;

@@ -51,8 +51,8 @@ impl Switchboard {
         }
     }
 
-    /// Does without the launcher's frames: see [`skerry::abi::console::ONE_WAY`].
-    pub fn make_one_way(&mut self) {
+    /// Does without the launcher's frames: input is empty, and output needs no window.
+    pub fn unplug(&mut self) {
         self.greeted = true;
         self.input.end();
         self.outbound.open_window();

@@ -20,16 +20,21 @@ pub struct Card {
     pub outlet: Outlet,
 }
 
-pub struct Outlet(Transmitter<TRANSMIT_BUFFERS>);
+pub struct Outlet {
+    transmitter: Transmitter<TRANSMIT_BUFFERS>,
+    /// Every frame is dropped, so that the device never acts.
+    is_unplugged: bool,
+}
 
 impl Card {
     /// The interrupt says that a frame has arrived, or that there is room to send again.
-    pub fn open(device: Device) -> Result<(Self, Interrupt)> {
+    pub fn open(device: Device, is_unplugged: bool) -> Result<(Self, Interrupt)> {
         let mut virtio = Virtio::reset(&device)?;
         skerry_virtio::enable_interrupt(&device, RECEIVE_QUEUE)?;
         skerry_virtio::enable_interrupt(&device, TRANSMIT_QUEUE)?;
         let receiver = Receiver::new(&mut virtio, RECEIVE_QUEUE, BUFFER_BYTES)?;
-        let outlet = Outlet(Transmitter::new(&mut virtio, TRANSMIT_QUEUE, BUFFER_BYTES)?);
+        let transmitter = Transmitter::new(&mut virtio, TRANSMIT_QUEUE, BUFFER_BYTES)?;
+        let outlet = Outlet { transmitter, is_unplugged };
         virtio.start();
         Ok((Self { virtio, receiver, outlet }, device.interrupt))
     }
@@ -50,18 +55,21 @@ impl Card {
 
     /// Has the device send the frames that it was given.
     pub fn flush(&mut self) {
-        self.outlet.0.flush(&mut self.virtio);
+        self.outlet.transmitter.flush(&mut self.virtio);
     }
 }
 
 impl Link for Outlet {
     fn has_room(&mut self) -> bool {
-        self.0.has_room()
+        self.transmitter.has_room()
     }
 
     fn send(&mut self, len: usize, fill: &mut dyn FnMut(&mut [u8])) {
+        if self.is_unplugged {
+            return;
+        }
         // TCP repeats what is lost.
-        let _ = self.0.send(HEADER_BYTES + len, |buffer| {
+        let _ = self.transmitter.send(HEADER_BYTES + len, |buffer| {
             let (header, frame) = buffer.split_at_mut(HEADER_BYTES);
             header.fill(0);
             fill(frame);

@@ -15,6 +15,7 @@ mod shares;
 mod sockets;
 mod table;
 
+use skerry::abi::boot::UNPLUGGED;
 use skerry::device::Device;
 use skerry::net::protocol::{NetworkClient, SERVICE};
 use skerry::prelude::*;
@@ -27,7 +28,8 @@ use crate::session::TableSession;
 
 #[skerry::main]
 fn main() -> Result<()> {
-    let (card, interrupt) = Card::open(Device::claim()?)?;
+    let is_unplugged = skerry::env::args().any(|argument| argument == UNPLUGGED);
+    let (card, interrupt) = Card::open(Device::claim()?, is_unplugged)?;
     let service = Service::start(card, Grants::read()?);
     let for_clients = service.clone();
     server::listen(SERVICE, move |client| {

@@ -54,7 +54,7 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     machine::ensure_qemu(options.yes)?;
     let virtual_time = options.virtual_time.for_fabric(!plan.qemu_devices().is_empty());
     let ports = if virtual_time.is_some() {
-        plan.make_console_one_way();
+        plan.make_repeatable();
         options.ports.bind_none()?
     } else {
         options.ports.bind(&plan)?

@@ -1,5 +1,7 @@
 //! `--virtual-time`. The guest's clock is exact there, so these do assert about time.
 
+use std::fs;
+
 use anyhow::{Context, Result, ensure};
 
 use super::fixtures::Folder;
@@ -81,8 +83,11 @@ fn a_run_repeats_and_a_seed_changes_it() -> Result<()> {
     };
     let first = Clocks::of(seeded("1")?)?;
     ensure!(first.0.text().contains("2020-01-01 00:00:00  fresh"), "the host's date got in");
-    let again = seeded("1")?.input("typed").option("--trace", folder.path().join("trace.json"));
+    let trace = folder.path().join("trace.json");
+    let again = seeded("1")?.input("typed").option("--trace", &trace);
     again.finish()?.exits(0)?.prints(&first.0.stdout)?;
+    let has_interrupts = fs::read_to_string(trace)?.contains(r#""name":"Interrupt""#);
+    ensure!(!has_interrupts, "a device has acted in the host's time");
 
     let other = Clocks::of(seeded("2")?)?;
     ensure!(first.get::<20>("winners")? != other.get("winners")?, "the same races\n{}", other.0);
@@ -90,7 +95,12 @@ fn a_run_repeats_and_a_seed_changes_it() -> Result<()> {
 }
 
 fn a_stuck_system_is_reported() -> Result<()> {
-    let outcome = virtually("guest-tests --stuck").finish()?;
+    let folder = Folder::new()?;
+    // More vCPUs in the system file are ignored.
+    let system =
+        include_str!("../../../system.toml").replace("[machine]\nk", "[machine]\ncpus = 4\nk");
+    let system = folder.file("system.toml", system)?;
+    let outcome = virtually("guest-tests --stuck").option("--system", system).finish()?;
     outcome.exits(125)?.says(&["every PE waits, and none has a deadline"]).map(drop)
 }
 

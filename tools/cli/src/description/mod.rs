@@ -170,10 +170,13 @@ impl Plan {
         self.programs.iter().any(|planned| planned.drives(skerry_forward::CARD_ID))
     }
 
-    /// Tells the driver of the launcher's console that nothing will come from the launcher.
-    pub fn make_console_one_way(&mut self) {
-        for planned in self.programs.iter_mut().filter(|planned| planned.drives(CONSOLE_ID)) {
-            planned.program.args.push(skerry_abi::console::ONE_WAY.into());
+    /// Leaves the system one vCPU, and devices that do nothing in the host's own time.
+    pub fn make_repeatable(&mut self) {
+        self.shape.cpus = 1;
+        let is_driver =
+            |it: &&mut Planned| it.drives(CONSOLE_ID) || it.drives(skerry_forward::CARD_ID);
+        for planned in self.programs.iter_mut().filter(is_driver) {
+            planned.program.args.push(skerry_abi::boot::UNPLUGGED.into());
         }
     }
 
