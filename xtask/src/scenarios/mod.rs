@@ -39,6 +39,7 @@ mod shell;
 mod state;
 mod streams;
 mod supervision;
+mod sweeps;
 mod virtual_time;
 
 pub struct Scenario {
@@ -56,6 +57,7 @@ impl Scenario {
 /// The slowest families come first, so that the last to finish are short.
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [
+        sweeps::SCENARIOS,
         gdb::SCENARIOS,
         kv::SCENARIOS,
         state::SCENARIOS,
