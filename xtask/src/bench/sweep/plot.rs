@@ -89,9 +89,12 @@ impl Plot {
         };
         let caption = |name: &str| match figures.0.get(name).and_then(|figure| figure.caption) {
             Some(caption) => caption.to_owned(),
-            None => name.replace('_', " "),
+            None => in_words(name),
         };
-        let captions = Vec::from_iter(shown.iter().map(|figure| caption(figure))).join(", ");
+        let captions = match shown.len() {
+            1 => caption(&shown[0]),
+            _ => in_words(&Vec::from_iter(shown.iter().cloned()).join(", ")),
+        };
         let labels = labels.iter().filter(|label| **label != along).map(|label| label.to_string());
         Ok(Self {
             name: plain(name)?.into(),
@@ -184,6 +187,12 @@ fn reference(pair: &Spanned<Node>, log: &[Direction]) -> Checked<Mark> {
     }
     let (x, y) = (x.get_ref(), Spread { mean: number, min: number, max: number });
     Ok(Mark { along: x.clone(), x: x.clone(), y })
+}
+
+/// "hit_rate" as "Hit rate".
+fn in_words(name: &str) -> String {
+    let (first, rest) = name.split_at(name.ceil_char_boundary(1));
+    first.to_uppercase() + &rest.replace('_', " ")
 }
 
 fn is_positive(value: &Value) -> bool {

@@ -90,7 +90,7 @@ pub fn provenance(results: &Results, plot: &Plot, commit: &str) -> Provenance {
     let file = format!("{name}.toml{}", if *is_quick { " --quick" } else { "" });
     let mut notes = vec![format!("Skerry {commit}"), file.clone(), "virtual time".into()];
     if results.missing > 0 {
-        notes.push(format!("INCOMPLETE: {} runs are missing", results.missing));
+        notes.push(format!("INCOMPLETE, runs missing: {}", results.missing));
     }
     let shown = plot.select(&results.rows);
     if let Some(first) = shown.first() {

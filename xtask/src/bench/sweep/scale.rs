@@ -97,6 +97,11 @@ impl Scale {
         if matches!(self.kind, Kind::Log) { number.log10() } else { number }
     }
 
+    /// Where bars start.
+    pub fn place_of_base(&self) -> f64 {
+        if matches!(self.kind, Kind::Log) { self.span.start } else { 0.0 }
+    }
+
     /// `value` is one of those that it was made for.
     pub fn place_value(&self, value: &Value) -> f64 {
         let position = match &self.kind {
@@ -140,7 +145,7 @@ fn extremes(numbers: &[f64]) -> (f64, f64) {
 fn label(number: f64) -> String {
     let exact = |number: f64| format!("{number:.9e}").parse().unwrap_or(number).to_string();
     let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter();
-    let units = units.filter(|&(size, _)| number.abs() >= f64::max(size, 1e4));
+    let units = units.filter(|&(size, _)| number.abs() >= size);
     let short = units.map(|(size, unit)| exact(number / size) + unit).take(1);
     iter::once(exact(number + 0.0)).chain(short).min_by_key(String::len).unwrap_or_default()
 }
@@ -159,7 +164,7 @@ mod tests {
         assert_eq!(ticks(Scale::vertical(&[0.31, 0.52], false)), "0 0.1 0.2 0.3 0.4 0.5 0.6");
         assert_eq!(ticks(Scale::vertical(&[0.0], false)), "0 0.2 0.4 0.6 0.8 1");
         assert_eq!(ticks(Scale::vertical(&[1.4e6], false)), "0 500k 1M 1.5M");
-        assert_eq!(ticks(Scale::vertical(&[700.0, 3e4], true)), "500 1000 2000 5000 10k 20k 50k");
+        assert_eq!(ticks(Scale::vertical(&[700.0, 3e4], true)), "500 1k 2k 5k 10k 20k 50k");
         let across = |values: &[u32], is_log| {
             ticks(Scale::horizontal(values.iter().map(Value::new).collect(), is_log))
         };

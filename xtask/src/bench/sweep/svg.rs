@@ -58,6 +58,13 @@ struct Pen {
 
 pub fn draw(plot: &Plot, series: &[Series], provenance: &Provenance) -> Result<String> {
     let all = with_pens(series, &plot.references);
+    let marks = || all.iter().flat_map(|(series, _)| &series.marks);
+    let is_log = |direction| plot.log.contains(&direction);
+    let x_scale =
+        Scale::horizontal(marks().map(|it| it.x.clone()).collect(), is_log(Direction::X))?;
+    let heights = Vec::from_iter(marks().flat_map(|mark| [mark.y.min, mark.y.max]));
+    let y_scale = Scale::vertical(&heights, is_log(Direction::Y))?;
+
     let longest = all.iter().map(|(it, _)| printable(&it.name).chars().count()).max().unwrap_or(0);
     let width = CHART.0 + 56 + 7 * longest.min(80) as i32;
     let height = CHART.1.max(60 + LEGEND_LINE * all.len() as i32);
@@ -68,21 +75,26 @@ pub fn draw(plot: &Plot, series: &[Series], provenance: &Provenance) -> Result<S
     let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
     page.fill(&WHITE)?;
     let top = if plot.title.is_some() { 44 } else { 16 };
-    draw_chart(&page.clone().shrink((0, top), (CHART.0, height - top)), plot, &all)?;
+    let area = page.clone().shrink((0, top), (CHART.0, height - top));
+    draw_chart(&area, plot, [&x_scale, &y_scale], &all)?;
     if let Some(title) = &plot.title {
         page.draw_text(&printable(title), &font(21, BLACK), (76, 22))?;
     }
     for (line, (series, pen)) in (0..).zip(&all) {
         let (x, y) = (CHART.0 + 4, top + 10 + LEGEND_LINE * line);
-        pen.line(&page, vec![(x, y), (x + 30, y)])?;
-        pen.marker(&page, (x + 15, y))?;
+        if x_scale.has_names() {
+            pen.bar(&page, [(x + 12, y - 6), (x + 30, y + 6)])?;
+        } else {
+            pen.line(&page, vec![(x, y), (x + 30, y)])?;
+            pen.marker(&page, (x + 15, y))?;
+        }
         page.draw_text(&printable(&series.name), &font(16, BLACK), (x + 38, y))?;
     }
     for (line, note) in (0..).zip(&notes) {
         page.draw_text(note, &font(13, GREY), (12, height + 6 + NOTE_LINE * line))?;
     }
     page.present()?;
-    drop(page);
+    drop((area, page));
 
     let record = Vec::from_iter(provenance.record.lines().map(printable)).join("\n");
     let record = record.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
@@ -101,12 +113,8 @@ fn with_pens<'a>(series: &'a [Series], references: &'a [Series]) -> Vec<(&'a Ser
     ours.chain(theirs).collect()
 }
 
-fn draw_chart(area: &Area, plot: &Plot, all: &[(&Series, Pen)]) -> Result<()> {
-    let marks = || all.iter().flat_map(|(series, _)| &series.marks);
-    let is_log = |direction| plot.log.contains(&direction);
-    let x = Scale::horizontal(marks().map(|it| it.x.clone()).collect(), is_log(Direction::X))?;
-    let heights = Vec::from_iter(marks().flat_map(|mark| [mark.y.min, mark.y.max]));
-    let y = Scale::vertical(&heights, is_log(Direction::Y))?;
+/// Lines along numbers, and bars over names.
+fn draw_chart(area: &Area, plot: &Plot, [x, y]: [&Scale; 2], all: &[(&Series, Pen)]) -> Result<()> {
     let mut chart = ChartBuilder::on(area)
         .margin_left(10)
         .margin_right(14)
@@ -126,25 +134,34 @@ fn draw_chart(area: &Area, plot: &Plot, all: &[(&Series, Pen)]) -> Result<()> {
         .draw()?;
 
     let (left, top) = area.get_base_pixel();
+    let pixel = |across, up| {
+        let (x, y) = chart.backend_coord(&(across, up));
+        (x - left, y - top)
+    };
+    let floor = |across| pixel(across, y.place_of_base());
+    let count = all.len() as i32;
+    let bar_width = if x.has_names() { (floor(0.8).0 - floor(0.0).0) / count } else { 0 }.min(48);
     for (place, (series, pen)) in (0..).zip(all) {
-        // Names have no order, so their marks stand side by side and no line joins them.
-        let aside = if x.has_names() { 10 * place - 5 * (all.len() as i32 - 1) } else { 0 };
+        let aside = bar_width * (2 * place + 1 - count) / 2;
         let mut joints = Vec::new();
         for mark in &series.marks {
             let [mean, low, high] = [mark.y.mean, mark.y.min, mark.y.max].map(|height| {
-                let (x, y) = chart.backend_coord(&(x.place_value(&mark.x), y.place(height)));
-                (x - left + aside, y - top)
+                let (x, y) = pixel(x.place_value(&mark.x), y.place(height));
+                (x + aside, y)
             });
+            if x.has_names() {
+                let reach = bar_width / 2 - 1;
+                pen.bar(area, [(mean.0 - reach, mean.1), (mean.0 + reach, floor(0.0).1)])?;
+            } else {
+                joints.push(mean);
+            }
             if low != high {
                 let cap = |(x, y)| [(x, y), (x - 4, y), (x + 4, y), (x, y)];
-                area.draw(&PathElement::new([cap(low), cap(high)].concat(), pen.colour()))?;
+                area.draw(&PathElement::new([cap(low), cap(high)].concat(), BLACK))?;
             }
-            joints.push(mean);
         }
         joints.sort_by_key(|&(x, _)| x);
-        if !x.has_names() {
-            pen.line(area, joints.clone())?;
-        }
+        pen.line(area, joints.clone())?;
         joints.into_iter().try_for_each(|joint| pen.marker(area, joint))?;
     }
     Ok(())
@@ -160,6 +177,11 @@ impl Pen {
             true => area.draw(&DashedPathElement::new(joints, 5, 4, self.colour())),
             false => area.draw(&PathElement::new(joints, self.colour().stroke_width(2))),
         }?)
+    }
+
+    fn bar(self, area: &Area, corners: [Pixel; 2]) -> Result<()> {
+        let style = ShapeStyle { filled: !self.is_reference, ..self.colour().into() };
+        Ok(area.draw(&Rectangle::new(corners, style))?)
     }
 
     /// A reference's is hollow.
