@@ -140,11 +140,15 @@ impl Member {
 
     fn check(self, options: &Options) -> Result<()> {
         env::set_current_dir(&self.folder)?;
-        match self.state? {
-            State::Waiting(worker) => worker.check()?,
-            // The numbers above are those of the instances that run alone.
-            _ if self.number < options.instances => pass_on_figures()?,
-            _ => {}
+        let state = self.state?;
+        if let State::Waiting(worker) = &state {
+            worker.check()?;
+        }
+        match state {
+            // These numbers are those of the instances that run alone.
+            _ if self.number >= options.instances => {}
+            State::Waiting(worker) => worker.report()?,
+            _ => pass_on_figures()?,
         }
         options.check.as_deref().map_or(Ok(()), shell)
     }

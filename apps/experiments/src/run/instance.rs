@@ -13,6 +13,7 @@ pub trait Instance {
     /// The time from its release to its end.
     fn finish(&mut self) -> Result<Duration>;
     fn check(&mut self) -> Result<()>;
+    fn report(&mut self) -> Result<()>;
 }
 
 /// Work that has been prepared.
@@ -20,6 +21,8 @@ pub trait Job: 'static {
     fn run(&mut self) -> Result<()>;
     /// Fails unless the run has done its work.
     fn check(&mut self) -> Result<()>;
+    /// Prints figures of its own, for a run that took `time`.
+    fn report(&self, _time: Duration) {}
 }
 
 pub fn serve(job: impl Job) -> Result<()> {
@@ -53,5 +56,9 @@ impl<J: Job> Instance for Waiting<J> {
 
     fn check(&mut self) -> Result<()> {
         self.job.check()
+    }
+
+    fn report(&mut self) -> Result<()> {
+        self.time.clone().map(|time| self.job.report(time))
     }
 }

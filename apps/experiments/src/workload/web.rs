@@ -7,6 +7,7 @@ use skerry::env;
 use skerry::fs::{self, File};
 use skerry::prelude::*;
 use skerry::process::{self, Worker};
+use skerry::time::Duration;
 
 use super::content::Content;
 use super::trace::Call::{Open, Read, Send, Stat, Write};
@@ -66,6 +67,10 @@ impl Job for Load {
             ensure(page == content.at(0, PAGE_BYTES), "a response has the wrong bytes")?;
         }
         self.server.check()
+    }
+
+    fn report(&self, time: Duration) {
+        println!("figure requests_per_second {:.1}", f64::from(REQUESTS) / time.as_secs_f64());
     }
 }
 

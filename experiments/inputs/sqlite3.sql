@@ -1,0 +1,10 @@
+create table t(n integer primary key, name text);
+insert into t values(1, 'row 1');
+insert into t values(2, 'row 2');
+insert into t values(3, 'row 3');
+insert into t values(4, 'row 4');
+insert into t values(5, 'row 5');
+insert into t values(6, 'row 6');
+insert into t values(7, 'row 7');
+insert into t values(8, 'row 8');
+select count(*), sum(n) from t;
