@@ -33,6 +33,7 @@ pub use skerry::fs::protocol::{Changes, Stat};
 pub use skerry::fs::{FileType, Usage};
 pub use skerry::time::SystemTime;
 pub use storage::{Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, Run, Storage};
+pub use store::Bits;
 pub use volume::{Clock, Listed, New, Piece, Problem, Report, Reservation, Volume};
 
 /// Fails unless the heap has room for the small allocations that go with `bytes` of metadata, so

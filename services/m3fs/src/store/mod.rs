@@ -10,12 +10,16 @@ use zerocopy::little_endian::U64;
 use zerocopy::{FromZeros, IntoBytes};
 
 use self::journal::Journal;
+pub use self::space::Bits;
 use self::space::Space;
 use crate::format::{self, InodeId, MAGIC, PAIR, Record, SUPERBLOCK, Superblock, VERSION};
 use crate::{Block, CHUNK_BLOCKS, Error, Result, Run, Storage, ensure_heap};
 
 /// More heap than the contents of a block of metadata take once they are decoded.
 pub const HEAP_PER_BLOCK: usize = 64 << 10;
+
+/// Reserved blocks are dealt out at least this far apart, so that a small file grows in one piece.
+const ROOM_TO_GROW: u32 = 16;
 
 pub struct Store<S> {
     pub journal: Journal<S>,
@@ -62,11 +66,12 @@ impl<S: Storage> Store<S> {
     /// Takes zeroed blocks for a file: up to `want`, at `near` if that is free.
     pub fn take_data(&mut self, want: u32, near: Option<Block>) -> Result<Run> {
         let want = want.clamp(1, CHUNK_BLOCKS);
-        let near = self
-            .fresh()
-            .or(near)
-            .map(|start| self.space.free_at(start, want))
-            .filter(|run| run.len > 0);
+        let fresh = self.fresh();
+        if let Some(Block(first)) = fresh {
+            self.space.untouched_from = first + ROOM_TO_GROW;
+        }
+        let near =
+            fresh.or(near).map(|start| self.space.free_at(start, want)).filter(|run| run.len > 0);
         let run = near.or_else(|| self.space.find(1, want, |_| true)).ok_or(Error::StorageFull)?;
         self.take_zeroed(run).or_else(|error| {
             let storage = &self.journal.storage;

@@ -18,7 +18,7 @@ use crate::{
 /// The most blocks that are cleared for a file beyond those that a write needs.
 const MAX_BLOCKS_AHEAD: u32 = 128;
 /// The fewest that it gets of those that need no clearing.
-const MIN_FRESH_BLOCKS_AHEAD: u32 = 16;
+const MIN_FRESH_BLOCKS_AHEAD: u32 = 128;
 static ZEROS: [u8; BLOCK_BYTES as usize] = [0; BLOCK_BYTES as usize];
 
 /// How many more blocks a file that has `held` gets at once.
@@ -277,8 +277,9 @@ impl<S: Storage> Volume<S> {
                 let tail = node.tail().ok_or(Error::Corrupt)?;
                 let next = tail.block() + 1;
                 let ahead = blocks_ahead(store, node.extents.blocks);
+                let needed = blocks.end - first_new;
                 let want =
-                    if blocks.end > first_new { ahead.max(blocks.end - first_new) } else { 0 };
+                    if needed > 0 || store.fresh().is_some() { ahead.max(needed) } else { 0 };
                 let none = Run { start: next, len: 0 };
                 let run = match store.space.free_at(next, want.min(limit - first_new)) {
                     run if run.len == 0 || next.chunk() != tail.block().chunk() => none,

@@ -135,3 +135,20 @@ fn nothing_can_be_made_in_a_removed_directory() {
     volume.unpin(directory).unwrap();
     assert_clean(&mut volume);
 }
+
+#[test]
+fn reserved_blocks_are_used_once_before_any_is_used_again() {
+    const RESERVED: u32 = 200;
+    let mut volume = Memory { reserved_blocks: RESERVED, ..Memory::new(1024, false) }.mount();
+    let block_of_a_passing_file = |_| {
+        let id = write_file(&mut volume, "passing", b"bytes").unwrap();
+        let address = volume.locate(id, 0).unwrap().unwrap().address.unwrap();
+        volume.remove_file(ROOT, "passing").unwrap();
+        address.block().0
+    };
+    let blocks = Vec::from_iter((0..RESERVED).map(block_of_a_passing_file));
+    let (fresh, rest) = blocks.split_at(blocks.chunk_by(|a, b| a < b).next().unwrap().len());
+    assert!(fresh.len() > 10 && fresh.iter().all(|&block| block < RESERVED), "{blocks:?}");
+    assert!(rest.iter().all(|&block| block <= fresh[0]), "{blocks:?}");
+    assert_clean(&mut volume);
+}

@@ -23,12 +23,21 @@ pub struct Memory {
     pub backed: BTreeMap<usize, u32>,
     /// How many chunks can have.
     pub max_backed: usize,
+    pub reserved_blocks: u32,
 }
 
 impl Memory {
     pub fn new(blocks: u32, persistent: bool) -> Self {
         let (contents, damaged, backed) = Default::default();
-        Self { blocks, persistent, contents, damaged, backed, max_backed: usize::MAX }
+        Self {
+            blocks,
+            persistent,
+            contents,
+            damaged,
+            backed,
+            max_backed: usize::MAX,
+            reserved_blocks: 0,
+        }
     }
 
     pub fn mount(self) -> Volume<Self> {
@@ -100,6 +109,10 @@ impl Storage for Memory {
         }
         (0..run.len).for_each(|block| drop(self.contents.remove(&(run.start + block))));
         Ok(())
+    }
+
+    fn reserved_blocks(&self) -> u32 {
+        self.reserved_blocks
     }
 
     fn release(&mut self, run: Run) {

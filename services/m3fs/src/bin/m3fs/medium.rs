@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use skerry::cap::{MemCap, Rights};
 use skerry::prelude::*;
-use skerry_m3fs::{Address, BLOCK_BYTES, Block, CHUNK_BLOCKS, Run, Storage};
+use skerry_m3fs::{Address, BLOCK_BYTES, Bits, Block, CHUNK_BLOCKS, Run, Storage};
 
 const CHUNK_BYTES: u64 = CHUNK_BLOCKS as u64 * BLOCK_BYTES;
 /// The size of a volume in DRAM that was given none. Memory runs out long before.
@@ -37,6 +37,8 @@ struct Chunk {
     prepared_blocks: u32,
     /// From this byte on it is still as the kernel gave it.
     zeros_from: u64,
+    /// So is every block that is not among these.
+    ever_prepared: Bits,
 }
 
 fn blocks_in(bytes: u64) -> u32 {
@@ -94,7 +96,12 @@ impl Dram {
         self.chunks.resize_with(self.chunks.len() + missing, || None);
         if self.chunks[index].is_none() {
             let memory = self.allocate(index).inspect_err(|_| self.ballast.clear())?;
-            self.chunks[index] = Some(Chunk { memory, prepared_blocks: 0, zeros_from: 0 });
+            self.chunks[index] = Some(Chunk {
+                memory,
+                prepared_blocks: 0,
+                zeros_from: 0,
+                ever_prepared: Bits::default(),
+            });
         }
         self.chunks[index].as_mut().ok_or(Error::StorageFull)
     }
@@ -110,7 +117,7 @@ impl Dram {
 
     fn prepare(&mut self, run: Run) -> Result<()> {
         let (chunk, start) = (self.chunk(run.start.chunk())?, run.start.address().0 % CHUNK_BYTES);
-        if start < chunk.zeros_from {
+        if chunk.ever_prepared.set(run, true) < run.len {
             chunk.memory.clear(start..chunk.zeros_from.min(start + run.bytes()))?;
         }
         chunk.zeros_from = chunk.zeros_from.max(start + run.bytes());
