@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::cell::OnceCell;
 use core::ops::Deref;
 
+use postcard::ser_flavors::Flavor;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -125,7 +126,7 @@ impl Encoded<Invocation> {
     /// The first argument, without its directories.
     pub(crate) fn name(&self) -> &str {
         let (_count, first): (u32, &str) = wire::decode_start(&self.bytes).unwrap_or_default();
-        first.rsplit('/').next().unwrap_or_default()
+        &first[first.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
     }
 }
 
@@ -135,7 +136,33 @@ pub(crate) fn encode(value: &impl Serialize, lead: usize) -> Vec<u8> {
     const USUAL_BYTES: usize = 512;
     let mut bytes = Vec::with_capacity(USUAL_BYTES);
     bytes.resize(lead, 0);
-    postcard::to_extend(value, bytes).expect("plain data can be encoded")
+    postcard::serialize_with_flavor(value, Growing(bytes)).expect("plain data can be encoded")
+}
+
+struct Growing(Vec<u8>);
+
+impl Flavor for Growing {
+    type Output = Vec<u8>;
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match *bytes {
+            // Most are one-byte numbers, which are not worth a call to `memcpy`.
+            [byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<Vec<u8>> {
+        Ok(self.0)
+    }
 }
 
 impl<T: Serialize + DeserializeOwned> Deref for Encoded<T> {

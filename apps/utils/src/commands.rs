@@ -149,7 +149,8 @@ impl Utility {
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
-        Self::all().find(|utility| utility.manual.name() == name)
+        let starts_alike = |it: &&Self| it.manual.synopsis.bytes().next() == name.bytes().next();
+        Self::all().filter(starts_alike).find(|utility| utility.manual.name() == name)
     }
 
     pub fn call(&'static self, words: &[String]) -> Status {
