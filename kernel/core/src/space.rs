@@ -11,8 +11,8 @@ use skerry_abi::{Error, PAGE_SIZE, Region, Result, Rights, Space, Span, VirtAddr
 use crate::vpe::Slot;
 use crate::{Fabric, Kernel};
 
-/// How many address bits lie below a page table of each level but the root.
-const TABLE_SHIFTS: [u8; 3] = [39, 30, 21];
+/// How many address bits lie below a page table of each level but the root, lowest first.
+const TABLE_SHIFTS: [u8; 3] = [21, 30, 39];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AddressSpace {
@@ -54,12 +54,17 @@ impl AddressSpace {
     fn missing_tables(&self, addresses: Span) -> Vec<(u8, u64)> {
         let mut missing = Vec::new();
         for shift in TABLE_SHIFTS {
+            let known = missing.len();
             for prefix in addresses.start >> shift..=(addresses.end() - 1) >> shift {
                 if prefix != layout::MAILBOXES.start >> shift
                     && !self.tables.contains(&(shift, prefix))
                 {
                     missing.push((shift, prefix));
                 }
+            }
+            // A table has all those above it.
+            if missing.len() == known {
+                break;
             }
         }
         missing
