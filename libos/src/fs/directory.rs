@@ -1,6 +1,5 @@
 //! Listing a directory.
 
-use alloc::format;
 use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::vec;
@@ -77,7 +76,7 @@ impl DirEntry {
     /// # Ok(()) }
     /// ```
     pub fn path(&self) -> String {
-        format!("{}/{}", self.directory, self.listed.name)
+        [&*self.directory, "/", &self.listed.name].concat()
     }
 
     /// A symbolic link is not followed.

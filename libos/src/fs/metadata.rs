@@ -23,6 +23,9 @@ pub enum FileType {
 }
 
 impl FileType {
+    /// By their numbers in messages.
+    pub(super) const ALL: [Self; 3] = [Self::File, Self::Directory, Self::Symlink];
+
     /// Whether it is a plain file.
     ///
     /// ```no_run
@@ -301,8 +304,7 @@ impl<'de> Deserialize<'de> for Stat {
             .map_err(|_| malformed())?;
         let [small, len, allocated, device, inode, times @ ..] = words.map(u64::from_le_bytes);
         let [accessed, modified, changed] = times.map(SystemTime::from_unix_nanos);
-        let types = [FileType::File, FileType::Directory, FileType::Symlink];
-        let file_type = *types.get(usize::from(small as u16)).ok_or_else(malformed)?;
+        let file_type = *FileType::ALL.get(usize::from(small as u16)).ok_or_else(malformed)?;
         let (mode, links) = ((small >> 16) as u16, (small >> 32) as u32);
         Ok(Self {
             file_type,

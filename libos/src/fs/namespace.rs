@@ -314,7 +314,7 @@ impl Namespace {
                 let (mut entries, mut next) = (Vec::new(), Some(0));
                 while let Some(position) = next {
                     let listing = connection.files.list(rest, position)?;
-                    entries.extend(listing.entries);
+                    listing.unpack(&mut entries).ok_or(Error::InvalidData)?;
                     next = listing.next;
                 }
                 Ok(entries)

@@ -201,16 +201,93 @@ pub struct Changes {
     pub modified: Option<SystemTime>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// A part of a directory, packed so that the service spends little on each name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
-    pub entries: Vec<Listed>,
+    /// For each entry: its inode, its type, the length of its name, and the name.
+    packed: Bytes,
     /// Where it goes on, if it does.
     pub next: Option<u32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Listed {
-    pub name: String,
+impl Listing {
+    const MAX_PACKED_BYTES: usize = MAX_MESSAGE_BYTES - 16;
+    const HEADER_BYTES: usize = size_of::<u64>() + 2;
+
+    /// As many `entries` as fit a message. Each comes with the position that follows it, and the
+    /// first is at `position`.
+    #[inline]
+    pub fn of<'a>(
+        mut position: u32,
+        entries: impl Iterator<Item = (Listed<&'a str>, u32)>,
+    ) -> Self {
+        let mut packed = Vec::with_capacity(Self::MAX_PACKED_BYTES);
+        for (Listed { name, file_type, inode }, next) in entries {
+            if packed.len() + Self::HEADER_BYTES + name.len() > Self::MAX_PACKED_BYTES {
+                return Self { packed: packed.into(), next: Some(position) };
+            }
+            packed.extend_from_slice(&inode.to_le_bytes());
+            packed.extend_from_slice(&[file_type as u8, name.len() as u8]);
+            packed.extend_from_slice(name.as_bytes());
+            position = next;
+        }
+        Self { packed: packed.into(), next: None }
+    }
+
+    /// Adds its entries to `entries`. `None` if it is malformed.
+    pub fn unpack(&self, entries: &mut Vec<Listed>) -> Option<()> {
+        let mut rest = &self.packed[..];
+        while !rest.is_empty() {
+            let (&[inode @ .., file_type, len], after) =
+                rest.split_first_chunk::<{ Self::HEADER_BYTES }>()?;
+            let name;
+            (name, rest) = after.split_at_checked(len.into())?;
+            entries.push(Listed {
+                name: str::from_utf8(name).ok()?.into(),
+                file_type: *FileType::ALL.get(usize::from(file_type))?,
+                inode: u64::from_le_bytes(inode),
+            });
+        }
+        Some(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed<Name = String> {
+    /// Of at most 255 bytes.
+    pub name: Name,
     pub file_type: FileType,
     pub inode: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::abi::wire;
+
+    #[test]
+    fn a_long_listing_fits_messages_and_loses_no_name() {
+        let entry = |n: usize| Listed {
+            name: "é".repeat(n % 128) + "x",
+            file_type: FileType::ALL[n % 3],
+            inode: u64::MAX - n as u64,
+        };
+        let all: Vec<_> = (0..300).map(entry).collect();
+        let (mut found, mut next) = (Vec::new(), Some(0));
+        while let Some(position) = next {
+            let borrowed = all.iter().map(|it| Listed {
+                name: &*it.name,
+                file_type: it.file_type,
+                inode: it.inode,
+            });
+            let mut listing = Listing::of(position, borrowed.zip(1..).skip(position as usize));
+            let reply = Result::<_>::Ok(&listing);
+            assert!(wire::encode(&reply, &mut [0; MAX_MESSAGE_BYTES]).is_ok());
+            assert_eq!(listing.unpack(&mut found), Some(()));
+            listing.packed.pop();
+            assert_eq!(listing.unpack(&mut Vec::new()), None);
+            next = listing.next;
+        }
+        assert_eq!(found, all);
+    }
 }

@@ -379,12 +379,20 @@ impl Service {
         result?
     }
 
-    /// Fills the start of `buffer`. Returns how much, and the length that the client can reach.
-    pub fn read(&mut self, file: FileId, offset: u64, buffer: &mut [u8]) -> Result<(usize, u64)> {
+    /// Fills the start of the buffer that `room` gives for what is left of the file. Returns how
+    /// much, and the length that the client can reach.
+    pub fn read<'a>(
+        &mut self,
+        file: FileId,
+        offset: u64,
+        room: impl FnOnce(usize) -> &'a mut [u8],
+    ) -> Result<(usize, u64)> {
         let description = self.clients.open(file)?.file.readable()?;
         let (inode, start) = (description.inode, description.offset(offset));
         let len = self.file_stat(file)?.len;
-        let most = len.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let left = len.saturating_sub(offset) as usize;
+        let buffer = room(left);
+        let most = left.min(buffer.len());
         let read = start.map(|start| self.volume.read_at(inode, start, &mut buffer[..most]));
         Ok((read.unwrap_or(Ok(0))?, len))
     }

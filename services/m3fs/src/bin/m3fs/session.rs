@@ -12,13 +12,10 @@ use skerry::fs::protocol::{
 use skerry::fs::{Access, FileType, Lock, Usage};
 use skerry::io::{Bytes, SeekFrom};
 use skerry::prelude::*;
-use skerry::{MAX_MESSAGE_BYTES, server};
+use skerry::server;
 use skerry_m3fs::{InodeId, New};
 
 use crate::clients::{ClientId, Description, FileId, Scope, Service};
-
-/// The most that a listing takes besides its entries, and an entry besides its name.
-const LISTING_OVERHEAD_BYTES: usize = 13;
 
 /// What stands behind a session.
 pub struct Session {
@@ -123,6 +120,15 @@ fn find_file(service: &mut Service, id: ClientId, path: &str, opening: Opening) 
     let &Scope { directory, access, .. } = &service.clients.get(id)?.scope;
     let root = directory.ok_or(Error::PermissionDenied)?;
     let is_read_only = access == Access::ReadOnly || service.volume.frozen().is_some();
+    // A file that is to start out empty is usually new, and this saves looking for it first.
+    if let Some(mode) = opening.create.filter(|_| opening.truncate || opening.exclusive)
+        && !is_read_only
+    {
+        match service.volume.create(root, path, New::File, mode) {
+            Err(Error::AlreadyExists | Error::NotFound) => {}
+            created => return created,
+        }
+    }
     match (service.volume.lookup(root, path), opening.create) {
         (Ok(_), _) if opening.exclusive => Err(Error::AlreadyExists),
         (Ok((_, FileType::Symlink)), _) => Err(Error::SymlinkLoop),
@@ -155,19 +161,10 @@ impl Files for Session {
     fn list(&mut self, path: &str, position: u32) -> Result<Listing> {
         let (mut service, root) = self.directory(Access::ReadOnly)?;
         let directory = find_directory(&mut service, root, path)?;
-        let (mut listing, mut next, mut bytes) =
-            (Listing::default(), position, LISTING_OVERHEAD_BYTES);
-        for entry in service.volume.list(directory, position)? {
-            bytes += LISTING_OVERHEAD_BYTES + entry.name.len();
-            if bytes > MAX_MESSAGE_BYTES {
-                listing.next = Some(next);
-                break;
-            }
-            let (name, inode) = (entry.name.into(), entry.inode.number());
-            listing.entries.push(Listed { name, file_type: entry.file_type, inode });
-            next = entry.next;
-        }
-        Ok(listing)
+        let entries = service.volume.list(directory, position)?.map(|it| {
+            (Listed { name: it.name, file_type: it.file_type, inode: it.inode.number() }, it.next)
+        });
+        Ok(Listing::of(position, entries))
     }
 
     fn create_directory(&mut self, path: &str, mode: u16) -> Result<()> {
@@ -307,8 +304,11 @@ impl Files for Session {
     }
 
     fn read(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(Bytes, u64)> {
-        let mut bytes = vec![0; (len as usize).min(MAX_WRITE_BYTES)];
-        let (count, len) = self.service().read(self.file(handle), offset, &mut bytes)?;
+        let mut bytes = Vec::new();
+        let (count, len) = self.service().read(self.file(handle), offset, |left| {
+            bytes = vec![0; left.min(len as usize).min(MAX_WRITE_BYTES)];
+            &mut bytes
+        })?;
         bytes.truncate(count);
         Ok((bytes.into(), len))
     }
@@ -330,7 +330,9 @@ impl Files for Session {
 
     fn read_to_tray(&mut self, handle: Handle, offset: u64, len: u32) -> Result<(u32, u64)> {
         self.service().with_tray(self.id, len, |service, tray| {
-            service.read(self.file(handle), offset, tray).map(|(count, len)| (count as u32, len))
+            service
+                .read(self.file(handle), offset, |_| tray)
+                .map(|(count, len)| (count as u32, len))
         })
     }
 
