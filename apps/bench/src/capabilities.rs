@@ -3,6 +3,7 @@
 use skerry::cap::{MemCap, Rights};
 use skerry::prelude::*;
 use skerry::time::Duration;
+use skerry::{env, system};
 
 use crate::measure;
 use crate::peer::{self, Place};
@@ -27,4 +28,16 @@ pub fn revoke(place: Place, children: u32) -> Result<Duration> {
         (0..children).try_for_each(|_| peer.hold(&root)).map(|()| root)
     };
     measure(batch, prepare, MemCap::revoke_children)
+}
+
+/// The heap that a kernel uses for each capability of the dearest sort, one from another group:
+/// its node, its selector, and its share of the index and of the tables' slack.
+pub fn bytes() -> Result<u64> {
+    /// Just past a power of two, where the tables have the most slack.
+    const COUNT: u64 = 4200;
+    let heap_bytes = || Ok::<_, Error>(system::kernels()?[env::group().index()].heap_bytes);
+    let peer = peer::start(Place::Spanning)?;
+    let before = heap_bytes()?;
+    let _held = (0..COUNT).map(|_| peer.memory()).collect::<Result<Vec<_>>>()?;
+    Ok((heap_bytes()? - before).div_ceil(COUNT))
 }

@@ -9,6 +9,7 @@ rows! {
     revoke_local => capabilities::revoke(Local, 1),
     revoke_spanning => capabilities::revoke(Spanning, 1),
     revoke_100 => capabilities::revoke(Local, 100),
+    capability_bytes => capabilities::bytes(),
     cep_load_64 => cep::load(),
     cep_load_64_cold => cep::load_cold(),
     cep_window_64 => cep::window(),

@@ -128,6 +128,12 @@ impl Key {
         PeId((self.0 >> 54) as u16)
     }
 
+    /// Its place in a hash table of `1 << bits` buckets. Kernels make the keys, so one
+    /// multiplication spreads them well enough.
+    pub const fn bucket(self, bits: u32) -> usize {
+        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
+    }
+
     /// The object id.
     pub const fn object(self) -> u64 {
         self.0 % Self::OBJECT_LIMIT

@@ -62,6 +62,7 @@ impl fmt::Debug for Note {
 
 impl Packed for Note {
     const MOST_BYTES: usize = size_of::<Self>();
+    const BLANK: Self = Self::EMPTY;
 
     #[inline(always)]
     fn write(&self, writer: &mut Writer) {
@@ -69,9 +70,13 @@ impl Packed for Note {
     }
 
     #[inline(always)]
-    fn read(reader: &mut Reader) -> Option<Self> {
+    fn read(&mut self, reader: &mut Reader) {
         let [.., len] = *reader.peek::<{ Self::MOST_BYTES }>();
-        (usize::from(len) <= Self::CAPACITY).then(|| Self(reader.take()))
+        self.0 = reader.take();
+        if usize::from(len) > Self::CAPACITY {
+            self.0[Self::CAPACITY] = 0;
+            reader.refuse();
+        }
     }
 }
 

@@ -40,6 +40,8 @@ pub struct KernelInfo {
     pub capabilities: u32,
     /// Links from them to children in other groups.
     pub remote_children: u32,
+    /// How much of its heap the kernel uses, not counting the free nodes of its arena.
+    pub heap_bytes: u64,
     pub traffic: Traffic,
 }
 

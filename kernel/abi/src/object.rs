@@ -100,6 +100,14 @@ pub enum Kind {
     System,
 }
 
+impl Kind {
+    /// Whether [`Object::narrow`] can make a child of the same kind.
+    #[inline]
+    pub const fn can_be_copied(self) -> bool {
+        !matches!(self, Self::Vpe | Self::Mapping | Self::ReceiveGate | Self::Service)
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
@@ -146,6 +154,7 @@ impl Narrowing {
 }
 
 impl Object {
+    #[inline(always)]
     pub const fn kind(&self) -> Kind {
         match self {
             Self::Vpe(_) => Kind::Vpe,

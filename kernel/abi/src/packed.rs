@@ -20,10 +20,13 @@ pub type Room = [u8; u8::MAX as usize + size_of::<Note>()];
 pub trait Packed: Sized {
     /// The length of its longest value.
     const MOST_BYTES: usize;
+    /// Some value, to read over.
+    const BLANK: Self;
 
     fn write(&self, writer: &mut Writer);
-    /// `None` if the bytes are not a value of this type.
-    fn read(reader: &mut Reader) -> Option<Self>;
+    /// Replaces the value, field by field. Returning one would have the compiler merge the fields
+    /// of all variants, which takes hundreds of moves.
+    fn read(&mut self, reader: &mut Reader);
 }
 
 /// Writes `value` at the start of `room`, and returns its length.
@@ -38,11 +41,20 @@ pub fn pack<T: Packed>(value: &T, room: &mut Room) -> usize {
 /// Reads a value that fills the first `len` bytes of `room` exactly.
 #[inline(always)]
 pub fn unpack<T: Packed>(room: &Room, len: usize) -> Result<T> {
+    let mut value = T::BLANK;
+    unpack_over(&mut value, room, len).map(|()| value)
+}
+
+/// The same, into a place. After an error it holds some other value.
+#[inline(always)]
+pub fn unpack_over<T: Packed>(value: &mut T, room: &Room, len: usize) -> Result<()> {
     const { assert!(T::MOST_BYTES <= MAX_SYSCALL_BYTES as usize) };
-    let mut reader = Reader { room, offset: 0 };
-    match T::read(&mut reader) {
-        Some(value) if usize::from(reader.offset) == len => Ok(value),
-        _ => Err(Error::Malformed),
+    let mut reader = Reader { room, offset: 0, refused: false };
+    value.read(&mut reader);
+    if !reader.refused && usize::from(reader.offset) == len {
+        Ok(())
+    } else {
+        Err(Error::Malformed)
     }
 }
 
@@ -85,9 +97,21 @@ impl Writer<'_> {
 pub struct Reader<'a> {
     room: &'a Room,
     offset: u8,
+    refused: bool,
 }
 
 impl<'a> Reader<'a> {
+    /// Notes that the bytes are not a value of their type.
+    #[inline(always)]
+    pub fn refuse(&mut self) {
+        self.refused = true;
+    }
+
+    #[inline(always)]
+    pub fn byte(&mut self) -> u8 {
+        u8::from_le_bytes(self.take())
+    }
+
     #[inline(always)]
     pub(crate) fn peek<const N: usize>(&self) -> &'a [u8; N] {
         self.room[self.offset.into()..].first_chunk().expect("a field fits")
@@ -112,6 +136,7 @@ macro_rules! integers {
     ($($int:ty),*) => {$(
         impl Packed for $int {
             const MOST_BYTES: usize = size_of::<Self>();
+            const BLANK: Self = 0;
 
             #[inline(always)]
             fn write(&self, writer: &mut Writer) {
@@ -119,8 +144,8 @@ macro_rules! integers {
             }
 
             #[inline(always)]
-            fn read(reader: &mut Reader) -> Option<Self> {
-                Some(Self::from_le_bytes(reader.take()))
+            fn read(&mut self, reader: &mut Reader) {
+                *self = Self::from_le_bytes(reader.take());
             }
         }
     )*};
@@ -130,6 +155,7 @@ integers!(u8, u16, u32, u64);
 
 impl Packed for bool {
     const MOST_BYTES: usize = 1;
+    const BLANK: Self = false;
 
     #[inline(always)]
     fn write(&self, writer: &mut Writer) {
@@ -137,13 +163,17 @@ impl Packed for bool {
     }
 
     #[inline(always)]
-    fn read(reader: &mut Reader) -> Option<Self> {
-        u8::read(reader)?.try_into().ok()
+    fn read(&mut self, reader: &mut Reader) {
+        match reader.byte() {
+            byte @ (0 | 1) => *self = byte == 1,
+            _ => reader.refuse(),
+        }
     }
 }
 
 impl<T: Packed> Packed for Option<T> {
     const MOST_BYTES: usize = 1 + T::MOST_BYTES;
+    const BLANK: Self = None;
 
     #[inline(always)]
     fn write(&self, writer: &mut Writer) {
@@ -154,17 +184,23 @@ impl<T: Packed> Packed for Option<T> {
     }
 
     #[inline(always)]
-    fn read(reader: &mut Reader) -> Option<Self> {
-        match u8::read(reader)? {
-            0 => Some(None),
-            1 => Some(Some(T::read(reader)?)),
-            _ => None,
+    fn read(&mut self, reader: &mut Reader) {
+        match reader.byte() {
+            0 => *self = None,
+            1 => {
+                *self = Some(T::BLANK);
+                if let Some(value) = self {
+                    value.read(reader);
+                }
+            }
+            _ => reader.refuse(),
         }
     }
 }
 
 impl<T: Packed> Packed for Result<T> {
     const MOST_BYTES: usize = 1 + longest(&[T::MOST_BYTES, Error::MOST_BYTES]);
+    const BLANK: Self = Err(Error::BLANK);
 
     #[inline(always)]
     fn write(&self, writer: &mut Writer) {
@@ -176,11 +212,20 @@ impl<T: Packed> Packed for Result<T> {
     }
 
     #[inline(always)]
-    fn read(reader: &mut Reader) -> Option<Self> {
-        match u8::read(reader)? {
-            0 => Some(Ok(T::read(reader)?)),
-            1 => Some(Err(Error::read(reader)?)),
-            _ => None,
+    fn read(&mut self, reader: &mut Reader) {
+        match reader.byte() {
+            0 => {
+                *self = Ok(T::BLANK);
+                if let Ok(value) = self {
+                    value.read(reader);
+                }
+            }
+            1 => {
+                let mut error = Error::BLANK;
+                error.read(reader);
+                *self = Err(error);
+            }
+            _ => reader.refuse(),
         }
     }
 }

@@ -37,6 +37,7 @@ bitflags::bitflags! {
 
 impl Packed for Rights {
     const MOST_BYTES: usize = u16::MOST_BYTES;
+    const BLANK: Self = Self::empty();
 
     #[inline(always)]
     fn write(&self, writer: &mut Writer) {
@@ -44,8 +45,8 @@ impl Packed for Rights {
     }
 
     #[inline(always)]
-    fn read(reader: &mut Reader) -> Option<Self> {
-        u16::read(reader).map(Self::from_bits_retain)
+    fn read(&mut self, reader: &mut Reader) {
+        *self = Self::from_bits_retain(u16::from_le_bytes(reader.take()));
     }
 }
 

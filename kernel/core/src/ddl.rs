@@ -1,12 +1,11 @@
-//! Distributed data lookup: from a key to its kernel, and there to its node.
+//! Distributed data lookup: from a key to its kernel.
 
 use alloc::vec::Vec;
-use core::hash::{BuildHasherDefault, Hash, Hasher};
+use core::hash::{Hash, Hasher};
 
 use skerry_abi::boot::Topology;
-use skerry_abi::{GroupId, Key, PeId};
+use skerry_abi::{GroupId, PeId};
 
-use crate::tree::NodeId;
 use crate::vpe::Slot;
 
 /// Which kernel owns each PE, and so each key. Every kernel has a copy.
@@ -80,28 +79,6 @@ impl Groups {
         core::iter::from_fn(move || {
             self.first_from(GroupId(0)).inspect(|&first| self = self.without(first))
         })
-    }
-}
-
-/// The nodes that another kernel can name: the two ends of each edge between groups.
-pub type Index = hashbrown::HashMap<Key, NodeId, BuildHasherDefault<KeyHasher>>;
-
-/// Kernels make the keys, so one multiplication spreads them well enough.
-#[derive(Default)]
-pub struct KeyHasher(u64);
-
-impl Hasher for KeyHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-    }
-
-    fn write_u64(&mut self, word: u64) {
-        let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
-        self.0 = (product >> 64) as u64 ^ product as u64;
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
     }
 }
 

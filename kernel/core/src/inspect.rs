@@ -15,7 +15,10 @@ impl Kernel {
     /// One record of a listing, or `None` at its end.
     pub fn inspect(&self, fabric: &mut impl Fabric, query: Query) -> Option<Record> {
         match query {
-            Query::Kernel => Some(Record::Kernel(self.info())),
+            Query::Kernel => {
+                let heap_bytes = fabric.heap_bytes().saturating_sub(self.tree.spare_bytes());
+                Some(Record::Kernel(KernelInfo { heap_bytes, ..self.info() }))
+            }
             Query::Vpe(Cursor(first)) => {
                 let (slot, vpe) = self
                     .vpes
@@ -51,6 +54,7 @@ impl Kernel {
             free_memory_bytes: self.dram.free_bytes,
             capabilities: self.tree.used - self.tree.edges,
             remote_children: self.tree.edges,
+            heap_bytes: 0,
             traffic: self.traffic.0,
         }
     }

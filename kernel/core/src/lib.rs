@@ -57,6 +57,10 @@ pub trait Fabric {
     /// Takes effect before it returns. [`Control::Zero`] may be of any size.
     fn control(&mut self, control: Control);
     fn usage(&mut self, pe: PeId) -> Usage;
+    /// How much the kernel has taken from its heap, where it has one of its own.
+    fn heap_bytes(&self) -> u64 {
+        0
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -182,6 +186,7 @@ impl Kernel {
         self.flush(fabric);
     }
 
+    #[inline(never)]
     fn receive(&mut self, fabric: &mut impl Fabric, from: GroupId, message: &Message) {
         self.traffic.0.received += 1;
         match *message {
@@ -190,9 +195,15 @@ impl Kernel {
             Message::Cancel { id } => self.withdraw(fabric, id),
             Message::Commit { child } => self.decide(fabric, child, true),
             Message::Abort { child } => self.decide(fabric, child, false),
-            Message::Revoke(ref keys) => keys.iter().for_each(|&key| self.revoke_key(fabric, key)),
+            Message::Revoke(ref keys) => {
+                for &key in keys.iter() {
+                    self.revoke_key(fabric, key)
+                }
+            }
             Message::Unlink(ref keys) => {
-                keys.iter().for_each(|&key| self.unlink(fabric, key, None))
+                for &key in keys.iter() {
+                    self.unlink(fabric, key, None)
+                }
             }
             Message::Exited { life, status } => self.unlink(fabric, life, Some(status)),
             Message::Ready | Message::Halted => self.count_in(fabric, from),
@@ -207,7 +218,11 @@ impl Kernel {
     }
 
     /// When it needs an [`Event::Clock`].
+    #[inline(always)]
     pub fn next_deadline(&self) -> Option<Time> {
+        if self.deadlines.is_empty() {
+            return None;
+        }
         self.deadlines.first().map(|&(deadline, _)| deadline)
     }
 }

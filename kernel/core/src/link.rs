@@ -7,12 +7,11 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::mem::discriminant;
 
 use skerry_abi::{GroupId, Key};
 
 use crate::ddl::Groups;
-use crate::tree::{NodeId, Role, State};
+use crate::tree::{NodeId, State};
 use crate::vpe::Stage;
 use crate::{Fabric, Kernel, Keys, Message};
 
@@ -48,9 +47,15 @@ impl Links {
         }
     }
 
+    #[inline(always)]
     pub fn push(&mut self, to: GroupId, entry: Entry) {
         self.backlogs[to.index()].push_back(entry);
         self.pending = self.pending.with(to);
+    }
+
+    #[cold]
+    fn postpone(&mut self, to: GroupId, message: &Message) {
+        self.push(to, Entry::Message(Box::new(message.clone())));
     }
 
     pub fn unblock(&mut self) {
@@ -72,12 +77,14 @@ impl Links {
 
 impl Kernel {
     /// Sends `message` behind all that is queued for `to`.
+    #[inline(always)]
     pub(crate) fn post(&mut self, fabric: &mut impl Fabric, to: GroupId, message: Message) {
         if self.links.pending.contains(to) || !self.transmit(fabric, to, &message) {
-            self.links.push(to, Entry::Message(Box::new(message)));
+            self.links.postpone(to, &message);
         }
     }
 
+    #[inline(always)]
     fn transmit(&mut self, fabric: &mut impl Fabric, to: GroupId, message: &Message) -> bool {
         let sent = fabric.try_send(to, message);
         if sent {
@@ -98,56 +105,64 @@ impl Kernel {
 
     #[inline(never)]
     fn drain(&mut self, fabric: &mut impl Fabric, to: GroupId) {
-        while let Some((message, entries)) = self.next_message(to) {
-            if message.is_some_and(|message| !self.transmit(fabric, to, &message)) {
-                return;
-            }
+        while !self.links.backlogs[to.index()].is_empty() {
+            let Some(entries) = self.send_front(fabric, to) else { return };
             for _ in 0..entries {
                 if let Some(Entry::Revoke(id) | Entry::Unlink(id) | Entry::Exited(id)) =
                     self.links.backlogs[to.index()].pop_front()
                 {
-                    self.tree[id].queued = false;
-                    if self.tree[id].state == State::Gone {
+                    let node = &mut self.tree[id];
+                    node.queued = false;
+                    if node.state == State::Gone {
                         self.release(id);
                     }
                 }
             }
         }
-        self.links.backlogs[to.index()].shrink_to(RESTING_CAPACITY);
+        let backlog = &mut self.links.backlogs[to.index()];
+        if backlog.capacity() > RESTING_CAPACITY {
+            backlog.shrink_to(RESTING_CAPACITY);
+        }
         self.links.pending = self.links.pending.without(to);
     }
 
-    /// What the front of a backlog has to say, if anything, and how many entries that uses up.
+    /// Says what the front of a backlog has to say, and returns how many entries that used up.
     #[inline(always)]
-    fn next_message(&self, to: GroupId) -> Option<(Option<Message>, usize)> {
+    fn send_front(&mut self, fabric: &mut impl Fabric, to: GroupId) -> Option<usize> {
         let backlog = &self.links.backlogs[to.index()];
         let first = backlog.front()?;
-        let wrap = match *first {
-            Entry::Revoke(_) => Message::Revoke,
-            Entry::Unlink(_) => Message::Unlink,
+        let mut message = match *first {
+            // An edge that has gone needs no request.
+            Entry::Revoke(id) if self.tree[id].state == State::Gone => return Some(1),
+            Entry::Revoke(id) => Message::Revoke(Keys::one(self.tree[id].key)),
+            Entry::Unlink(id) => Message::Unlink(Keys::one(self.tree[id].key)),
             Entry::Exited(id) => {
                 let Stage::Ended(status) = self.vpes[self.tree[id].holder].stage else {
                     unreachable!("a life is deleted only once its VPE has ended")
                 };
-                return Some((Some(Message::Exited { life: self.tree[id].key, status }), 1));
+                Message::Exited { life: self.tree[id].key, status }
             }
-            Entry::Message(ref message) => return Some((Some(Message::clone(message)), 1)),
+            Entry::Message(ref message) => {
+                return self.transmit(fabric, to, &Message::clone(message)).then_some(1);
+            }
         };
 
-        let alike = backlog.iter().take_while(|entry| discriminant(*entry) == discriminant(first));
-        let (mut keys, mut entries) = (None::<Keys>, 0);
-        for entry in alike.take(self.config.keys_per_message) {
-            entries += 1;
-            if let Entry::Revoke(id) | Entry::Unlink(id) = *entry {
-                let node = &self.tree[id];
-                if node.role != Role::Edge || node.state != State::Gone {
-                    match &mut keys {
-                        Some(keys) => keys.rest.push(node.key),
-                        None => keys = Some(Keys::one(node.key)),
-                    }
+        let (mut entries, most) = (1, backlog.len().min(self.config.keys_per_message));
+        if most > 1
+            && let Message::Revoke(keys) | Message::Unlink(keys) = &mut message
+        {
+            keys.rest = Vec::with_capacity(most - 1);
+            while entries < most {
+                match (first, &backlog[entries]) {
+                    (Entry::Revoke(_), &Entry::Revoke(id))
+                        if self.tree[id].state == State::Gone => {}
+                    (Entry::Revoke(_), &Entry::Revoke(id))
+                    | (Entry::Unlink(_), &Entry::Unlink(id)) => keys.rest.push(self.tree[id].key),
+                    _ => break,
                 }
+                entries += 1;
             }
         }
-        Some((keys.map(wrap), entries))
+        self.transmit(fabric, to, &message).then_some(entries)
     }
 }

@@ -45,6 +45,7 @@ impl fmt::Debug for Keys {
 
 impl Packed for Keys {
     const MOST_BYTES: usize = 1 + KEYS_PER_MESSAGE * Key::MOST_BYTES;
+    const BLANK: Self = Self { first: Key::BLANK, rest: Vec::new() };
 
     #[inline(always)]
     fn write(&self, writer: &mut Writer) {
@@ -54,20 +55,16 @@ impl Packed for Keys {
     }
 
     #[inline(always)]
-    fn read(reader: &mut Reader) -> Option<Self> {
-        let first = Key::read(reader)?;
-        let rest = match usize::from(u8::read(reader)?) {
-            0 => Vec::new(),
-            KEYS_PER_MESSAGE.. => return None,
+    fn read(&mut self, reader: &mut Reader) {
+        self.first.read(reader);
+        match usize::from(reader.byte()) {
+            0 => self.rest.clear(),
+            KEYS_PER_MESSAGE.. => reader.refuse(),
             more => {
-                let mut rest = alloc::vec![first; more];
-                for key in &mut rest {
-                    *key = Key::read(reader)?;
-                }
-                rest
+                self.rest = alloc::vec![Key::BLANK; more];
+                self.rest.iter_mut().for_each(|key| key.read(reader));
             }
-        };
-        Some(Self { first, rest })
+        }
     }
 }
 

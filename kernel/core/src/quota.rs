@@ -13,7 +13,7 @@ use crate::vpe::Slot;
 const SELECTORS_PER_UNIT: usize = 32;
 
 impl Kernel {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_units(&self, slot: Slot, units: u32) -> Result<()> {
         let vpe = &self.vpes[slot];
         if units > vpe.limits.capabilities - vpe.used.capabilities {
@@ -25,7 +25,7 @@ impl Kernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge_units(&mut self, slot: Slot, units: u32) -> Result<()> {
         self.check_units(slot, units)?;
         self.vpes[slot].used.capabilities += units;
@@ -33,7 +33,7 @@ impl Kernel {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn refund_units(&mut self, slot: Slot, units: u32) {
         self.vpes[slot].used.capabilities -= units;
         self.charged -= units;
@@ -73,7 +73,7 @@ impl Kernel {
     }
 
     /// Makes sure that [`Kernel::create`] would succeed, for callers that act in between.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn make_room(&mut self, slot: Slot, into: Selector) -> Result<()> {
         match self.vpes[slot].selectors.get(into.index()) {
             _ if into == Selector::SYSCALL => return Err(Error::BadSelector),
@@ -89,14 +89,17 @@ impl Kernel {
         if last.0 >= Selector::LIMIT {
             return Err(Error::BadSelector);
         }
+        // What is paid for is there, so the table grows once for each unit.
         let (old, new) = (self.vpes[slot].selectors.len(), last.index() + 1);
+        let new = new | (SELECTORS_PER_UNIT - 1);
+        let new = new.min(Selector::LIMIT as usize);
         self.charge_tables(slot, (new / SELECTORS_PER_UNIT - old / SELECTORS_PER_UNIT) as u32)?;
         self.vpes[slot].selectors.resize(new, None);
         Ok(())
     }
 
     /// Makes a live node without relatives, at a free selector or at none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn create(
         &mut self,
         slot: Slot,
@@ -117,7 +120,7 @@ impl Kernel {
     }
 
     /// Makes a child in its parent's holder's table.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn create_child(
         &mut self,
         parent: NodeId,
@@ -131,6 +134,7 @@ impl Kernel {
     }
 
     /// Links the child `key`, which is in another group, under `parent`.
+    #[inline(always)]
     pub(crate) fn create_edge(&mut self, parent: NodeId, key: Key) -> Result<()> {
         let holder = self.tree[parent].holder;
         self.charge_units(holder, 1)?;
@@ -138,12 +142,12 @@ impl Kernel {
         edge.role = Role::Edge;
         let edge = self.tree.insert(edge);
         self.tree.attach(parent, edge);
-        self.tree.index.0.insert(key, edge);
+        self.tree.publish(edge);
         Ok(())
     }
 
     /// Frees a deleted node, and refunds it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(&mut self, id: NodeId) {
         let holder = self.tree[id].holder;
         self.tree.remove(id);

@@ -22,7 +22,7 @@ pub enum Work {
 
 impl Kernel {
     /// Starts a revoke for the node's holder, and replies when it is complete.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn revoke(&mut self, fabric: &mut impl Fabric, id: NodeId, scope: Scope) {
         let node = &mut self.tree[id];
         self.vpes[node.holder].suspended = Some(Suspended::Revoke(id));
@@ -40,7 +40,7 @@ impl Kernel {
     /// The parent's kernel asks for a child to be revoked.
     pub(crate) fn revoke_key(&mut self, fabric: &mut impl Fabric, key: Key) {
         // For an unknown or marked key, the unlink is on its way or will be.
-        if let Some(&id) = self.tree.index.0.get(&key)
+        if let Some(id) = self.tree.find(key)
             && self.tree[id].is_usable()
         {
             self.mark(fabric, id);
@@ -48,13 +48,14 @@ impl Kernel {
     }
 
     /// A child in another group is gone, with its whole subtree.
+    #[inline(always)]
     pub(crate) fn unlink(
         &mut self,
         fabric: &mut impl Fabric,
         key: Key,
         status: Option<ExitStatus>,
     ) {
-        let edge = self.tree.index.0.remove(&key).expect("each edge is unlinked once");
+        let edge = self.tree.unpublish(key).expect("each edge is unlinked once");
         if self.tree[edge].state == State::Live {
             self.tree.mark(edge);
         }
@@ -62,6 +63,7 @@ impl Kernel {
     }
 
     /// Makes an unmarked node unusable, and sees to it that its subtree follows.
+    #[inline(always)]
     pub(crate) fn mark(&mut self, fabric: &mut impl Fabric, id: NodeId) {
         self.tree.mark(id);
         let node = &mut self.tree[id];
@@ -69,6 +71,12 @@ impl Kernel {
             node.queued = true;
             return self.links.push(self.membership.owner(node.key.pe()), Entry::Revoke(id));
         }
+        self.retire(fabric, id);
+    }
+
+    /// The rest of marking, for a node that is not an edge.
+    #[inline(never)]
+    fn retire(&mut self, fabric: &mut impl Fabric, id: NodeId) {
         self.disable(fabric, id);
         let node = &self.tree[id];
         if node.unmarked_child().is_some() {
@@ -107,7 +115,7 @@ impl Kernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn schedule(&mut self, id: NodeId) {
         if !core::mem::replace(&mut self.tree[id].queued, true) {
             self.work.push_back(Work::Node(id));
@@ -138,7 +146,9 @@ impl Kernel {
                 return self.work.push_back(Work::Node(id));
             }
             *budget -= 1;
-            self.mark(fabric, child);
+            if !self.take_leaf(id, child) {
+                self.mark(fabric, child);
+            }
         }
 
         let node = &mut self.tree[id];
@@ -159,6 +169,29 @@ impl Kernel {
         }
     }
 
+    /// Deletes the first child of a node that is being visited, if nothing else depends on it.
+    #[inline(always)]
+    fn take_leaf(&mut self, parent: NodeId, id: NodeId) -> bool {
+        let node = &self.tree[id];
+        let (Role::Plain, State::Live, Object::Memory(_), Some(selector)) =
+            (node.role, node.state, &node.object, node.selector)
+        else {
+            return false;
+        };
+        if node.active || node.queued || !node.is_childless() {
+            return false;
+        }
+        // An exit has shortened its holder's table.
+        let Some(entry) = self.vpes[node.holder].selectors.get_mut(selector.index()) else {
+            return false;
+        };
+        *entry = None;
+        self.traffic.0.revoked += 1;
+        self.tree.detach_first(parent, id);
+        self.release(id);
+        true
+    }
+
     /// Removes a marked node whose subtree is gone. Only now can its memory be used again.
     #[inline(always)]
     fn delete(&mut self, fabric: &mut impl Fabric, id: NodeId) {
@@ -166,7 +199,7 @@ impl Kernel {
         let node = &self.tree[id];
         let (slot, selector) = (node.holder, node.selector);
         let mut status = None;
-        match (node.role, node.object) {
+        match (node.role, &node.object) {
             (Role::Owner, Object::Memory(region)) => self.return_pages(slot, region.span),
             (Role::Loan, Object::Memory(region)) => self.dram.free(region.span),
             (Role::Borrower, Object::Memory(region)) => {
@@ -211,7 +244,7 @@ impl Kernel {
             Parent::Remote(parent) => {
                 self.tree[id].queued = true;
                 let key = self.tree[id].key;
-                self.tree.index.0.remove(&key);
+                self.tree.unpublish(key);
                 let entry = if status.is_some() { Entry::Exited(id) } else { Entry::Unlink(id) };
                 self.links.push(self.membership.owner(parent.pe()), entry);
             }

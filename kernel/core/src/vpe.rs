@@ -111,7 +111,7 @@ impl Vpe {
         matches!(self.stage, Stage::Loading | Stage::Running)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn new_key(&mut self, kind: Kind) -> Result<Key> {
         if self.next_object == Key::OBJECT_LIMIT {
             return Err(Error::KernelFull);
@@ -120,13 +120,13 @@ impl Vpe {
         Ok(Key::new(self.id, kind, self.next_object - 1))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn node_at(&self, selector: Selector) -> Option<NodeId> {
         *self.selectors.get(selector.index())?
     }
 
     /// Ends its suspended system call.
-    #[inline]
+    #[inline(always)]
     pub fn resume(&mut self, fabric: &mut impl Fabric, reply: &Result<Reply>) {
         self.suspended = None;
         if self.stage == Stage::Running {
@@ -178,7 +178,7 @@ impl Kernel {
     }
 
     /// The slot of a message's sender, unless the message outlived it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn running(&self, id: VpeId) -> Option<Slot> {
         let slot = self.membership.slot(id.pe());
         (self.vpes[slot].id == id && self.vpes[slot].stage == Stage::Running).then_some(slot)

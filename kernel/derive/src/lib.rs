@@ -9,7 +9,8 @@ struct Shape {
     most_bytes: TokenStream,
     /// A match arm that writes it.
     write: TokenStream,
-    /// An expression that reads its fields.
+    blank: TokenStream,
+    /// Statements that make `self` this shape, and read its fields.
     read: TokenStream,
 }
 
@@ -18,13 +19,21 @@ impl Shape {
         let members: Vec<_> = fields.members().collect();
         let values: Vec<_> = (0..fields.len()).map(|at| format_ident!("field_{at}")).collect();
         let (number, types) = (number.iter(), fields.iter().map(|field| &field.ty));
+        let blank = quote!(#path { #(#members: Packed::BLANK),* });
         Self {
             most_bytes: quote!(0 #(+ <#types>::MOST_BYTES)*),
             write: quote!(#path { #(#members: #values),* } => {
                 #(#number.write(writer);)*
                 #(#values.write(writer);)*
             }),
-            read: quote!(#path { #(#members: Packed::read(reader)?),* }),
+            read: quote!({
+                *self = #blank;
+                #[allow(irrefutable_let_patterns)]
+                if let #path { #(#members: #values),* } = self {
+                    #(#values.read(reader);)*
+                }
+            }),
+            blank,
         }
     }
 }
@@ -32,14 +41,16 @@ impl Shape {
 #[proc_macro_derive(Packed)]
 pub fn derive_packed(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let DeriveInput { ident, data, .. } = parse_macro_input!(input);
-    let Shape { most_bytes, write, read } = match data {
+    let Shape { most_bytes, write, blank, read } = match data {
         Data::Struct(data) => Shape::new(quote!(Self), None, &data.fields),
         Data::Enum(data) if data.variants.len() <= usize::from(u8::MAX) => {
             let (mut sizes, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
+            let mut first = None;
             for (variant, number) in data.variants.iter().zip(0_u8..) {
                 let name = &variant.ident;
-                let Shape { most_bytes, write, read } =
+                let Shape { most_bytes, write, blank, read } =
                     Shape::new(quote!(Self::#name), Some(number), &variant.fields);
+                first.get_or_insert(blank);
                 sizes.push(most_bytes);
                 writes.push(write);
                 reads.push(quote!(#number => #read));
@@ -47,7 +58,8 @@ pub fn derive_packed(input: proc_macro::TokenStream) -> proc_macro::TokenStream 
             Shape {
                 most_bytes: quote!(1 + packed::longest(&[#(#sizes),*])),
                 write: quote!(#(#writes)*),
-                read: quote!(match u8::read(reader)? { #(#reads,)* _ => return None }),
+                blank: quote!(#first),
+                read: quote!(match reader.byte() { #(#reads,)* _ => reader.refuse() }),
             }
         }
         _ => {
@@ -60,6 +72,7 @@ pub fn derive_packed(input: proc_macro::TokenStream) -> proc_macro::TokenStream 
 
         impl Packed for #ident {
             const MOST_BYTES: usize = #most_bytes;
+            const BLANK: Self = #blank;
 
             #[cfg_attr(guest, inline(always))]
             fn write(&self, writer: &mut packed::Writer) {
@@ -67,8 +80,8 @@ pub fn derive_packed(input: proc_macro::TokenStream) -> proc_macro::TokenStream 
             }
 
             #[cfg_attr(guest, inline(always))]
-            fn read(reader: &mut packed::Reader) -> Option<Self> {
-                Some(#read)
+            fn read(&mut self, reader: &mut packed::Reader) {
+                #read
             }
         }
     };)

@@ -138,6 +138,12 @@ impl Port {
         packed::unpack(self.room(), self.header().len.into())
     }
 
+    /// See [`packed::unpack_over`].
+    #[inline(always)]
+    pub fn unpack_over(&self, value: &mut impl Packed) -> Result<()> {
+        packed::unpack_over(value, self.room(), self.header().len.into())
+    }
+
     #[inline(always)]
     fn room(&self) -> &Room {
         const { assert!(size_of::<Room>() <= MAX_MESSAGE_BYTES) };

@@ -58,6 +58,7 @@ fn ps_names_whom_each_vpe_waits_on() {
 #[test]
 fn kernels_shows_holdings_and_traffic() {
     let kernel = |group| KernelInfo {
+        heap_bytes: 0,
         group: GroupId(group),
         pes: 8,
         free_pes: 5 + u16::from(group),

@@ -3,31 +3,28 @@
 //! The call and its reservation stay until the outcome arrives, even if the caller has died or
 //! its deadline has passed. The outcome alone decides the result.
 
-use skerry_abi::object::Object;
+use skerry_abi::object::{Kind, Object};
 use skerry_abi::syscall::Reply;
-use skerry_abi::{Error, GroupId, Key, Result, Time, VpeId};
+use skerry_abi::{Error, GroupId, Key, Note, Result, Time, VpeId};
 
 use super::Exchange;
 use crate::tree::{NodeId, Parent, State};
-use crate::vpe::{Slot, Suspended};
+use crate::vpe::{Slot, Stage, Suspended, Vpe};
 use crate::{Ask, Fabric, Kernel, Message, Offer, Outcome, Target};
 
 impl Kernel {
     /// Suspends the caller, and asks the peer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(&mut self, fabric: &mut impl Fabric, slot: Slot, exchange: &Exchange) {
         if let Some(deadline) = exchange.deadline {
             self.deadlines.insert((deadline, slot));
         }
         self.vpes[slot].suspended = Some(Suspended::Exchange(*exchange));
-        if exchange.peer == self.group {
-            self.serve(fabric, exchange.id, &exchange.ask);
+        let Exchange { id, peer, ref ask, .. } = *exchange;
+        if peer == self.group {
+            self.serve(fabric, id, ask);
         } else {
-            self.post(
-                fabric,
-                exchange.peer,
-                Message::Request { id: exchange.id, ask: exchange.ask },
-            );
+            self.post(fabric, peer, Message::Request { id, ask: *ask });
         }
     }
 
@@ -56,6 +53,7 @@ impl Kernel {
 
     /// Handles an outcome. If this kernel was the host too, `near` is the node that it linked the
     /// child to, or that it reserved.
+    #[inline(always)]
     pub(crate) fn conclude(
         &mut self,
         fabric: &mut impl Fabric,
@@ -63,26 +61,106 @@ impl Kernel {
         outcome: &Outcome,
         near: Option<NodeId>,
     ) {
+        match *outcome {
+            Outcome::Linked { ref offer, ref note } => self.obtained(fabric, id, offer, note, near),
+            Outcome::Reserved { child, ref note } => self.delegated(fabric, id, child, note, near),
+            _ => self.conclude_otherwise(fabric, id, outcome, near),
+        }
+    }
+
+    /// Ends the wait for the outcome of `id`.
+    #[inline(always)]
+    fn settle(&mut self, id: Key) -> (Slot, Exchange) {
         let slot = self.membership.slot(id.pe());
-        let Some(Suspended::Exchange(exchange)) = self.vpes[slot].suspended.take() else {
+        let suspended = &mut self.vpes[slot].suspended;
+        let Some(Suspended::Exchange(exchange)) = *suspended else {
             unreachable!("a request gets one outcome, and its caller waits for it")
         };
+        *suspended = None;
         if let Some(deadline) = exchange.deadline {
             self.deadlines.remove(&(deadline, slot));
         }
         if exchange.cancelled.is_some() {
             self.links.drop_cancel(exchange.peer, id);
         }
+        (slot, exchange)
+    }
 
-        let reply = match *outcome {
-            Outcome::Linked { ref offer, note } => {
-                self.install(fabric, &exchange, offer, near);
-                Ok(Reply::Exchanged { moved: Some(offer.object.kind()), note })
+    #[inline(always)]
+    pub(super) fn obtained(
+        &mut self,
+        fabric: &mut impl Fabric,
+        id: Key,
+        offer: &Offer,
+        note: &Note,
+        near: Option<NodeId>,
+    ) {
+        let (slot, exchange) = self.settle(id);
+        self.install(fabric, &exchange, offer, near);
+        self.moved(fabric, slot, offer.object.kind(), note, near);
+    }
+
+    #[inline(never)]
+    pub(super) fn delegated(
+        &mut self,
+        fabric: &mut impl Fabric,
+        id: Key,
+        child: Key,
+        note: &Note,
+        near: Option<NodeId>,
+    ) {
+        let (slot, exchange) = self.settle(id);
+        let parent = self.surviving_parent(slot, &exchange);
+        let kind = parent.map(|parent| self.tree[parent].object.kind());
+        match self.adopt(fabric, parent, child, near).and(kind) {
+            Ok(kind) => self.moved(fabric, slot, kind, note, near),
+            Err(error) => self.end_call(fabric, slot, &Err(error)),
+        }
+    }
+
+    /// Tells the caller that a capability has changed hands.
+    #[inline(always)]
+    fn moved(
+        &mut self,
+        fabric: &mut impl Fabric,
+        slot: Slot,
+        kind: Kind,
+        note: &Note,
+        near: Option<NodeId>,
+    ) {
+        match near {
+            Some(_) => self.traffic.0.local_exchanges += 1,
+            None => self.traffic.0.spanning_exchanges += 1,
+        }
+        match &self.vpes[slot] {
+            &Vpe { stage: Stage::Running, ticket, .. } => {
+                fabric.reply(ticket, &Ok(Reply::Exchanged { moved: Some(kind), note: *note }))
             }
-            Outcome::Reserved { child, note } => {
-                let parent = self.surviving_parent(slot, &exchange);
-                let moved = parent.map(|parent| self.tree[parent].object.kind()).ok();
-                self.adopt(fabric, parent, child, near).map(|()| Reply::Exchanged { moved, note })
+            _ => self.review_exit(slot),
+        }
+    }
+
+    #[inline(never)]
+    fn end_call(&mut self, fabric: &mut impl Fabric, slot: Slot, reply: &Result<Reply>) {
+        self.vpes[slot].resume(fabric, reply);
+        if !self.vpes[slot].is_alive() {
+            self.review_exit(slot);
+        }
+    }
+
+    /// Handles an outcome with which no capability changes hands.
+    #[inline(never)]
+    fn conclude_otherwise(
+        &mut self,
+        fabric: &mut impl Fabric,
+        id: Key,
+        outcome: &Outcome,
+        near: Option<NodeId>,
+    ) {
+        let (slot, exchange) = self.settle(id);
+        let reply = match *outcome {
+            Outcome::Linked { .. } | Outcome::Reserved { .. } => {
+                unreachable!("`conclude` handles these")
             }
             Outcome::Created { life, vpe } => self.adopt_vpe(fabric, &exchange, vpe, life, near),
             Outcome::Done(reply) => Ok(reply),
@@ -95,23 +173,12 @@ impl Kernel {
             },
             Outcome::Cancelled => Err(exchange.cancelled.unwrap_or(Error::Refused)),
         };
-
-        if let Ok(Reply::Exchanged { moved: Some(_), .. }) = reply {
-            let traffic = &mut self.traffic.0;
-            *(if near.is_some() {
-                &mut traffic.local_exchanges
-            } else {
-                &mut traffic.spanning_exchanges
-            }) += 1;
-        } else if !matches!(reply, Ok(Reply::Created(_)))
+        if !matches!(reply, Ok(Reply::Created(_)))
             && let Some(unused) = exchange.reserved
         {
             self.discard(fabric, unused);
         }
-        self.vpes[slot].resume(fabric, &reply);
-        if !self.vpes[slot].is_alive() {
-            self.review_exit(slot);
-        }
+        self.end_call(fabric, slot, &reply);
     }
 
     /// The kernel to ask after one that failed with `error`, if the search goes on.
@@ -128,7 +195,7 @@ impl Kernel {
     }
 
     /// Turns the caller's reservation into the child that the host has linked.
-    #[inline]
+    #[inline(always)]
     fn install(
         &mut self,
         fabric: &mut impl Fabric,
@@ -152,13 +219,14 @@ impl Kernel {
         self.enliven(fabric, child);
     }
 
+    #[inline(always)]
     pub(super) fn set_remote_parent(&mut self, child: NodeId, parent: Key) {
         self.tree[child].parent = Parent::Remote(parent);
-        let key = self.tree[child].key;
-        self.tree.index.0.insert(key, child);
+        self.tree.publish(child);
     }
 
     /// The capability that the caller offered, if it may still get a child.
+    #[inline(always)]
     fn surviving_parent(&self, slot: Slot, exchange: &Exchange) -> Result<NodeId> {
         let (id, key) = exchange.parent.expect("a delegate has a parent");
         let node = &self.tree[id];
@@ -170,6 +238,7 @@ impl Kernel {
     }
 
     /// Links a reserved child under `parent` and commits it, or aborts it.
+    #[inline(always)]
     fn adopt(
         &mut self,
         fabric: &mut impl Fabric,

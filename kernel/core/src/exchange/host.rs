@@ -1,11 +1,10 @@
 //! The side of an exchange that is asked. It gives each request exactly one outcome.
 
 use skerry_abi::control::Control;
-use skerry_abi::object::{Gate, Narrowing, Object};
+use skerry_abi::object::{Gate, Object};
 use skerry_abi::syscall::{Answer, Form, Origin, Reply, Verdict};
-use skerry_abi::{Error, Key, Note, Region, Result, Rights, Selector, Span};
+use skerry_abi::{Error, Key, NameId, Note, Region, Result, Rights, Selector, Span};
 
-use super::Inquiry;
 use crate::space::check_access;
 use crate::syscall::Stall;
 use crate::tree::{NodeId, Parent, Role, State};
@@ -17,17 +16,33 @@ type Decided = (Outcome, Option<NodeId>);
 
 impl Kernel {
     /// Handles a request of this or another kernel.
+    #[inline(always)]
     pub(crate) fn serve(&mut self, fabric: &mut impl Fabric, id: Key, ask: &Ask) {
+        match *ask {
+            Ask::Obtain { ref target, ref note } => self.inquire(fabric, id, target, None, note),
+            _ => self.serve_otherwise(fabric, id, ask),
+        }
+    }
+
+    #[inline(never)]
+    fn serve_otherwise(&mut self, fabric: &mut impl Fabric, id: Key, ask: &Ask) {
         let done = |reply| (Outcome::Done(reply), None);
         let decided = match *ask {
-            Ask::Obtain { target, note } => return self.inquire(fabric, id, target, None, note),
-            Ask::Delegate { target, offer, note } => {
+            Ask::Obtain { .. } => unreachable!("`serve` handles it"),
+            Ask::Delegate { ref target, ref offer, ref note } => {
                 return self.inquire(fabric, id, target, Some(offer), note);
             }
-            Ask::Borrow { bytes } => self.lend(fabric, id, bytes),
-            Ask::Give { vpe, into, form, ref offer } => self
-                .alive(vpe)
-                .and_then(|slot| self.reserve(fabric, slot, into, offer, form, Note::EMPTY)),
+            Ask::Borrow { bytes } => match self.lend(fabric, id, bytes) {
+                Ok(()) => return,
+                Err(error) => Err(error),
+            },
+            Ask::Give { vpe, into, form, ref offer } => {
+                match self.alive(vpe).and_then(|slot| self.reserve(fabric, slot, into, offer, form))
+                {
+                    Ok(child) => return self.respond_reserved(fabric, id, child, &Note::EMPTY),
+                    Err(error) => Err(error),
+                }
+            }
             Ask::CreateVpe { parent, name, limits } => {
                 self.create_vpe(fabric, name, limits).map(|life| {
                     self.await_decision(life, parent);
@@ -47,7 +62,7 @@ impl Kernel {
         self.respond(fabric, id, decided);
     }
 
-    #[inline]
+    #[inline(never)]
     fn respond(&mut self, fabric: &mut impl Fabric, id: Key, decided: Result<Decided>) {
         let (outcome, node) = decided.unwrap_or_else(|error| (Outcome::Failed(error), None));
         match self.membership.owner(id.pe()) {
@@ -56,44 +71,55 @@ impl Kernel {
         }
     }
 
+    #[inline(always)]
+    fn respond_reserved(&mut self, fabric: &mut impl Fabric, id: Key, node: NodeId, note: &Note) {
+        let child = self.tree[node].key;
+        match self.membership.owner(id.pe()) {
+            caller if caller == self.group => self.delegated(fabric, id, child, note, Some(node)),
+            caller => self.post(
+                fabric,
+                caller,
+                Message::Outcome { id, outcome: Outcome::Reserved { child, note: *note } },
+            ),
+        }
+    }
+
     /// Queues an exchange for the service's consent.
-    #[inline]
+    #[inline(always)]
     fn inquire(
         &mut self,
         fabric: &mut impl Fabric,
         id: Key,
-        target: Target,
-        offer: Option<Offer>,
-        note: Note,
+        target: &Target,
+        offer: Option<&Offer>,
+        note: &Note,
     ) {
-        match self.find_service(target) {
-            Ok((slot, gate, origin)) => {
-                self.vpes[slot].notices.inquire(fabric, Inquiry { id, gate, origin, offer, note })
+        match *target {
+            Target::Session { gate, label, rights } => {
+                let Some(slot) = self.server_behind(gate) else {
+                    return self.respond(fabric, id, Err(Error::PeerGone));
+                };
+                let origin = Origin::Session { label, rights };
+                self.vpes[slot].notices.inquire(fabric, id, gate, origin, offer, note);
             }
-            Err(error) => self.respond(fabric, id, Err(error)),
+            Target::Name { name, badge } => {
+                let Some((slot, gate)) = self.instance_of(name) else {
+                    return self.respond(fabric, id, Err(Error::NoInstance));
+                };
+                let origin = Origin::Name { name, badge };
+                self.vpes[slot].notices.inquire(fabric, id, gate, origin, offer, note);
+            }
         }
     }
 
-    #[inline]
-    fn find_service(&self, target: Target) -> Result<(Slot, Gate, Origin)> {
-        match target {
-            Target::Session { gate, label, rights } => Ok((
-                self.server_behind(gate).ok_or(Error::PeerGone)?,
-                gate,
-                Origin::Session { label, rights },
-            )),
-            Target::Name { name, badge } => {
-                let instances = self.instances.range((name, Key::MIN)..=(name, Key::MAX));
-                let mut serving = instances.filter_map(|(_, &gate)| {
-                    Some((self.server_behind(gate)?, gate, Origin::Name { name, badge }))
-                });
-                serving.next().ok_or(Error::NoInstance)
-            }
-        }
+    #[inline(never)]
+    fn instance_of(&self, name: NameId) -> Option<(Slot, Gate)> {
+        let mut instances = self.instances.range((name, Key::MIN)..=(name, Key::MAX));
+        instances.find_map(|(_, &gate)| Some((self.server_behind(gate)?, gate)))
     }
 
     /// The VPE that receives on `gate`, unless either has ended.
-    #[inline]
+    #[inline(always)]
     fn server_behind(&self, gate: Gate) -> Option<Slot> {
         let slot = self.membership.slot(gate.pe);
         let node = &self.tree[self.vpes[slot].node_at(Selector(gate.endpoint.into()))?];
@@ -102,36 +128,40 @@ impl Kernel {
     }
 
     /// Carries out a service's answer. If that fails, both sides are told.
+    #[inline(always)]
     pub(crate) fn answer(
         &mut self,
         fabric: &mut impl Fabric,
         slot: Slot,
         answer: &Answer,
     ) -> core::result::Result<(), Stall> {
-        let Answer { exchange: id, verdict, note } = *answer;
+        let Answer { exchange: id, verdict, ref note } = *answer;
         if let Verdict::Give { cap: selector, .. } | Verdict::Accept { into: selector } = verdict {
             self.check_settled(slot, selector)?;
         }
         let mut result = Ok(());
-        if let Some(offer) = self.vpes[slot].notices.answerable(id).map(|inquiry| inquiry.offer) {
-            self.vpes[slot].notices.take(|inquiry| inquiry.id == id);
-            let decided = match (verdict, offer) {
+        if let Some(offer) = self.vpes[slot].notices.take_answered(id) {
+            result = match (verdict, &offer) {
                 (Verdict::Decline, _) => {
-                    Ok((Outcome::Done(Reply::Exchanged { moved: None, note }), None))
+                    let reply = Reply::Exchanged { moved: None, note: *note };
+                    self.respond(fabric, id, Ok((Outcome::Done(reply), None)));
+                    Ok(())
                 }
-                (Verdict::Give { cap, rights }, None) => self.grant(slot, cap, rights, id, note),
-                (Verdict::Accept { into }, Some(offer)) => {
-                    self.reserve(fabric, slot, into, &offer, Form::Plain, note)
+                (Verdict::Give { cap, rights }, None) => {
+                    self.grant(fabric, slot, cap, rights, id, note)
                 }
+                (Verdict::Accept { into }, Some(offer)) => self
+                    .reserve(fabric, slot, into, offer, Form::Plain)
+                    .map(|child| self.respond_reserved(fabric, id, child, note)),
                 _ => Err(Error::Malformed),
             };
-            let decided = decided.inspect_err(|&error| result = Err(error.into())).map_err(
-                |error| match error {
-                    Error::CapabilityQuota | Error::KernelFull => Error::PeerQuota,
-                    _ => Error::Refused,
-                },
-            );
-            self.respond(fabric, id, decided);
+            match result {
+                Ok(()) => {}
+                Err(Error::CapabilityQuota | Error::KernelFull) => {
+                    self.respond(fabric, id, Err(Error::PeerQuota))
+                }
+                Err(_) => self.respond(fabric, id, Err(Error::Refused)),
+            }
         }
         // A session made for a client that has given up would otherwise never close.
         if let Verdict::Give { cap, .. } = verdict
@@ -139,33 +169,47 @@ impl Kernel {
         {
             self.report_if_abandoned(fabric, given);
         }
-        result
+        Ok(result?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn grant(
         &mut self,
+        fabric: &mut impl Fabric,
         slot: Slot,
         cap: Selector,
         rights: Rights,
         id: Key,
-        note: Note,
-    ) -> Result<Decided> {
+        note: &Note,
+    ) -> Result<()> {
         let parent = self.vpes[slot].node_at(cap).ok_or(Error::Revoked)?;
-        let offer = self.offer(parent, &Narrowing::rights(rights))?;
-        self.link(parent, id, offer, note)
+        let offer = self.offer(parent, rights)?;
+        self.link(fabric, parent, id, &offer, note)
     }
 
-    /// Links the caller's child under `parent`. A local caller does that itself.
-    #[inline]
-    fn link(&mut self, parent: NodeId, id: Key, offer: Offer, note: Note) -> Result<Decided> {
-        if self.membership.owner(id.pe()) != self.group {
-            self.create_edge(parent, id.with_kind(offer.object.kind()))?;
+    /// Links the caller's child under `parent`, and tells it. A local caller does that itself.
+    #[inline(always)]
+    fn link(
+        &mut self,
+        fabric: &mut impl Fabric,
+        parent: NodeId,
+        id: Key,
+        offer: &Offer,
+        note: &Note,
+    ) -> Result<()> {
+        match self.membership.owner(id.pe()) {
+            caller if caller == self.group => self.obtained(fabric, id, offer, note, Some(parent)),
+            caller => {
+                self.create_edge(parent, id.with_kind(offer.object.kind()))?;
+                let outcome = Outcome::Linked { offer: *offer, note: *note };
+                self.post(fabric, caller, Message::Outcome { id, outcome });
+            }
         }
-        Ok((Outcome::Linked { offer, note }, Some(parent)))
+        Ok(())
     }
 
-    fn lend(&mut self, fabric: &mut impl Fabric, id: Key, bytes: u64) -> Result<Decided> {
+    #[inline(never)]
+    fn lend(&mut self, fabric: &mut impl Fabric, id: Key, bytes: u64) -> Result<()> {
         self.check_units(Slot::KERNEL, 2).map_err(|_| Error::OutOfMemory)?;
         let pages = self.dram.allocate_data(bytes)?;
         let (object, rights) = (Object::Memory(Region::dram(pages)), Rights::ACCESS | Rights::PASS);
@@ -174,7 +218,8 @@ impl Kernel {
             .inspect_err(|_| self.dram.free(pages))?;
         self.tree[loan].role = Role::Loan;
         fabric.control(Control::Zero { pages });
-        self.link(loan, id, Offer { parent: self.tree[loan].key, object, rights }, Note::EMPTY)
+        let offer = Offer { parent: self.tree[loan].key, object, rights };
+        self.link(fabric, loan, id, &offer, &Note::EMPTY)
     }
 
     /// Makes the child of a delegate, with all that it needs, but unusable.
@@ -185,8 +230,7 @@ impl Kernel {
         into: Selector,
         offer: &Offer,
         form: Form,
-        note: Note,
-    ) -> Result<Decided> {
+    ) -> Result<NodeId> {
         let (mut object, mut rights) = (offer.object, offer.rights);
         if let Form::Mapped(address) = form {
             let Object::Memory(memory) = object else { return Err(Error::WrongKind) };
@@ -199,7 +243,7 @@ impl Kernel {
         let child = self.create(slot, Some(into), object, rights)?;
         self.tree[child].active = form == Form::Active;
         self.await_decision(child, offer.parent);
-        Ok((Outcome::Reserved { child: self.tree[child].key, note }, Some(child)))
+        Ok(child)
     }
 
     fn await_decision(&mut self, child: NodeId, parent: Key) {
@@ -211,19 +255,19 @@ impl Kernel {
 
     /// Ends a reservation with the parent's kernel's commit or abort.
     pub(crate) fn decide(&mut self, fabric: &mut impl Fabric, key: Key, commit: bool) {
-        let child = self.tree.index.0[&key];
+        let child = self.tree.find(key).expect("a reservation waits for its decision");
         let holder = self.tree[child].holder;
         if commit {
             self.enliven(fabric, child);
         } else {
-            self.tree.index.0.remove(&key);
+            self.tree.unpublish(key);
             self.discard(fabric, child);
         }
         self.retry(fabric, holder);
     }
 
     /// Makes a reserved and linked node usable or, if its holder is gone, revokes it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enliven(&mut self, fabric: &mut impl Fabric, id: NodeId) {
         let node = &mut self.tree[id];
         let activate = core::mem::take(&mut node.active);

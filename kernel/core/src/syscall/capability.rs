@@ -3,7 +3,7 @@
 use skerry_abi::control::{Binding, Control, ENDPOINT_BYTES, PePages};
 use skerry_abi::object::{Narrowing, Object};
 use skerry_abi::syscall::Description;
-use skerry_abi::{Error, PhysAddr, Result, Selector};
+use skerry_abi::{Error, PhysAddr, Result, Selector, Span};
 
 use super::{Checked, Handled};
 use crate::tree::{NodeId, Role};
@@ -41,7 +41,7 @@ impl Kernel {
     /// Configures a live node's endpoint. Doing so only once is what keeps credits from being minted.
     pub(crate) fn activate(&mut self, fabric: &mut impl Fabric, id: NodeId) -> Result<()> {
         let node = &self.tree[id];
-        let (slot, rights) = (node.holder, node.rights);
+        let (slot, pe, rights) = (node.holder, node.key.pe(), node.rights);
         let Some(endpoint) = node.selector.filter(|_| !node.active) else { return Ok(()) };
         let binding = match node.object {
             _ if node.role == Role::Spare => return Err(Error::MissingRight),
@@ -55,15 +55,19 @@ impl Kernel {
             Object::Interrupt(lines) => Binding::Interrupt { line: lines.start as u8 },
             _ => return Err(Error::WrongKind),
         };
-        if endpoint.0 >= PePages::FIRST_ENDPOINTS {
+        let reaches = |table: Span| u64::from(endpoint.0) * ENDPOINT_BYTES < table.len;
+        if endpoint.0 >= PePages::FIRST_ENDPOINTS
+            && !self.vpes[slot].endpoint_table.is_some_and(reaches)
+        {
             self.grow_endpoints(fabric, slot, endpoint)?;
         }
         self.tree[id].active = true;
-        fabric.control(Control::Configure { pe: self.vpes[slot].pe(), endpoint, binding });
+        fabric.control(Control::Configure { pe, endpoint, binding });
         Ok(())
     }
 
     /// Makes a VPE's endpoint table reach `last`.
+    #[inline(never)]
     fn grow_endpoints(
         &mut self,
         fabric: &mut impl Fabric,
@@ -72,9 +76,6 @@ impl Kernel {
     ) -> Result<()> {
         let count = (last.0 + 1).next_power_of_two();
         let bytes = u64::from(count) * ENDPOINT_BYTES;
-        if self.vpes[slot].endpoint_table.is_some_and(|table| table.len >= bytes) {
-            return Ok(());
-        }
         let table = self.take_pages(slot, bytes)?;
         fabric.control(Control::GrowEndpoints {
             pe: self.vpes[slot].pe(),

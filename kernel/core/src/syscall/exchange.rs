@@ -15,7 +15,7 @@ use crate::vpe::Slot;
 use crate::{Ask, Fabric, Kernel, Target};
 
 impl Kernel {
-    #[inline]
+    #[inline(never)]
     pub(super) fn ask(
         &mut self,
         fabric: &mut impl Fabric,
@@ -26,7 +26,7 @@ impl Kernel {
         Ok(Handled::Elsewhere)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn obtain(
         &mut self,
         slot: Slot,
@@ -34,7 +34,7 @@ impl Kernel {
         group: Option<GroupId>,
         into: Selector,
         activate: bool,
-        note: Note,
+        note: &Note,
     ) -> Checked<Exchange> {
         let via = self.usable(slot, via)?;
         let (target, peer, untried) = if let Some((target, peer)) = self.session_target(via) {
@@ -47,7 +47,8 @@ impl Kernel {
         };
         let child = self.reserve_own(slot, into, Object::System)?;
         self.tree[child].active = activate;
-        let exchange = Exchange::new(self.tree[child].key, Ask::Obtain { target, note }, peer);
+        let exchange =
+            Exchange::new(self.tree[child].key, Ask::Obtain { target, note: *note }, peer);
         Ok(Exchange { untried, via: Some(via), reserved: Some(child), ..exchange })
     }
 
@@ -61,7 +62,7 @@ impl Kernel {
     ) -> Checked<Exchange> {
         let (via, parent) = (self.usable(slot, via)?, self.usable(slot, cap)?);
         let (target, peer) = self.session_target(via).ok_or(Error::WrongKind)?;
-        let offer = self.offer(parent, &Narrowing::rights(rights))?;
+        let offer = self.offer(parent, rights)?;
         let exchange =
             Exchange::new(self.request_id(slot)?, Ask::Delegate { target, offer, note }, peer);
         Ok(Exchange { via: Some(via), parent: Some((parent, offer.parent)), ..exchange })
@@ -77,7 +78,8 @@ impl Kernel {
         form: Form,
     ) -> Checked<Exchange> {
         let ((vpe, peer), parent) = (self.created(slot, vpe)?, self.usable(slot, cap)?);
-        let offer = self.offer(parent, narrowing)?;
+        let mut offer = self.offer(parent, narrowing.rights)?;
+        offer.object = offer.object.narrow(narrowing)?;
         let exchange =
             Exchange::new(self.request_id(slot)?, Ask::Give { vpe, into, form, offer }, peer);
         Ok(Exchange { parent: Some((parent, offer.parent)), ..exchange })
@@ -132,14 +134,14 @@ impl Kernel {
     }
 
     /// Reserves the selector, the quota and the key of the caller's new capability.
-    #[inline]
+    #[inline(always)]
     fn reserve_own(&mut self, slot: Slot, into: Selector, placeholder: Object) -> Result<NodeId> {
         let id = self.create(slot, Some(into), placeholder, Rights::empty())?;
         self.tree[id].state = State::Reserved;
         Ok(id)
     }
 
-    #[inline]
+    #[inline(always)]
     fn session_target(&self, id: NodeId) -> Option<(Target, GroupId)> {
         let node = &self.tree[id];
         let Object::Session(channel) = node.object else { return None };

@@ -10,7 +10,7 @@ use alloc::boxed::Box;
 
 use skerry_abi::control::Control;
 use skerry_abi::dtu::Ticket;
-use skerry_abi::object::{Kind, Narrowing};
+use skerry_abi::object::Kind;
 use skerry_abi::syscall::{ExitStatus, Reply, Syscall};
 use skerry_abi::{Error, Result, Rights, Selector};
 
@@ -44,6 +44,7 @@ enum Handled {
 }
 
 impl Kernel {
+    #[inline(never)]
     pub(crate) fn syscall(
         &mut self,
         fabric: &mut impl Fabric,
@@ -92,10 +93,47 @@ impl Kernel {
         call: &Syscall,
     ) -> Checked<Handled> {
         self.phase.check_running()?;
+        match *call {
+            Syscall::Revoke { cap, scope } => {
+                self.revoke(fabric, self.held(slot, cap)?, scope);
+                Ok(Handled::Elsewhere)
+            }
+            Syscall::Obtain { via, group, into, activate, ref note, deadline } => {
+                self.check_settled(slot, into)?;
+                let exchange = self.obtain(slot, via, group, into, activate, note)?;
+                self.begin(fabric, slot, &Exchange { deadline, ..exchange });
+                Ok(Handled::Elsewhere)
+            }
+            Syscall::Listen { ref answer } => {
+                // The client has been told why an answer failed, and the service goes on listening.
+                if let Some(answer) = answer
+                    && let Err(Stall::Reserved) = self.answer(fabric, slot, answer)
+                {
+                    return Err(Stall::Reserved);
+                }
+                self.vpes[slot].notices.listen(fabric, ticket)?;
+                Ok(Handled::Elsewhere)
+            }
+            _ => self.dispatch_otherwise(fabric, slot, ticket, call),
+        }
+    }
+
+    /// The calls that are less frequent, and whose stack frame the others should not pay for.
+    #[inline(never)]
+    fn dispatch_otherwise(
+        &mut self,
+        fabric: &mut impl Fabric,
+        slot: Slot,
+        ticket: Ticket,
+        call: &Syscall,
+    ) -> Checked<Handled> {
         if let Some(into) = call.destination() {
             self.check_settled(slot, into)?;
         }
         match *call {
+            Syscall::Revoke { .. } | Syscall::Obtain { .. } | Syscall::Listen { .. } => {
+                unreachable!("`dispatch` handles these")
+            }
             Syscall::Allocate { into, bytes } => self.allocate(fabric, slot, into, bytes),
             Syscall::Derive { from, into, ref narrowing } => {
                 self.derive(slot, from, into, narrowing)
@@ -109,10 +147,6 @@ impl Kernel {
                     ticket,
                     &Ok(Reply::Described(self.description(self.usable(slot, cap)?))),
                 );
-                Ok(Handled::Elsewhere)
-            }
-            Syscall::Revoke { cap, scope } => {
-                self.revoke(fabric, self.held(slot, cap)?, scope);
                 Ok(Handled::Elsewhere)
             }
 
@@ -138,16 +172,6 @@ impl Kernel {
             Syscall::Split { mapping, offset, into } => self.split(slot, mapping, offset, into),
             Syscall::Protect { mapping, access } => self.protect(fabric, slot, mapping, access),
 
-            Syscall::Listen { ref answer } => {
-                // The client has been told why an answer failed, and the service goes on listening.
-                if let Some(answer) = answer
-                    && let Err(Stall::Reserved) = self.answer(fabric, slot, answer)
-                {
-                    return Err(Stall::Reserved);
-                }
-                self.vpes[slot].notices.listen(fabric, ticket)?;
-                Ok(Handled::Elsewhere)
-            }
             Syscall::Answer(ref answer) => {
                 self.answer(fabric, slot, answer).map(|()| Handled::Done)
             }
@@ -162,10 +186,6 @@ impl Kernel {
                 Ok(Handled::Elsewhere)
             }
 
-            Syscall::Obtain { via, group, into, activate, note, deadline } => {
-                let exchange = self.obtain(slot, via, group, into, activate, note)?;
-                self.ask(fabric, slot, &Exchange { deadline, ..exchange })
-            }
             Syscall::Delegate { via, cap, rights, note, deadline } => {
                 let exchange = self.delegate(slot, via, cap, rights, note)?;
                 self.ask(fabric, slot, &Exchange { deadline, ..exchange })
@@ -189,7 +209,7 @@ impl Kernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_settled(&self, slot: Slot, selector: Selector) -> Checked<()> {
         match self.held(slot, selector) {
             Err(Stall::Reserved) => Err(Stall::Reserved),
@@ -198,14 +218,14 @@ impl Kernel {
     }
 
     /// The node at a selector, even if it is marked.
-    #[inline]
+    #[inline(always)]
     fn held(&self, slot: Slot, selector: Selector) -> Checked<NodeId> {
         let id = self.vpes[slot].node_at(selector).ok_or(Error::Revoked)?;
         if self.tree[id].state == State::Reserved { Err(Stall::Reserved) } else { Ok(id) }
     }
 
     /// The node at a selector. Its holder is not waiting for a revoke, so it is not being pruned.
-    #[inline]
+    #[inline(always)]
     fn usable(&self, slot: Slot, selector: Selector) -> Checked<NodeId> {
         let id = self.held(slot, selector)?;
         if self.tree[id].state == State::Live { Ok(id) } else { Err(Error::Revoked.into()) }
@@ -227,9 +247,9 @@ impl Kernel {
         }
     }
 
-    /// The child that another VPE would get from a node.
-    #[inline]
-    pub(crate) fn offer(&self, id: NodeId, narrowing: &Narrowing) -> Result<Offer> {
+    /// The child that another VPE would get from a node, with at most `rights`.
+    #[inline(always)]
+    pub(crate) fn offer(&self, id: NodeId, rights: Rights) -> Result<Offer> {
         let node = &self.tree[id];
         if node.state != State::Live {
             return Err(Error::Revoked);
@@ -237,10 +257,9 @@ impl Kernel {
         if !node.rights.contains(Rights::PASS) {
             return Err(Error::MissingRight);
         }
-        Ok(Offer {
-            parent: node.key,
-            object: node.object.narrow(narrowing)?,
-            rights: node.rights & narrowing.rights,
-        })
+        if !node.object.kind().can_be_copied() {
+            return Err(Error::WrongKind);
+        }
+        Ok(Offer { parent: node.key, object: node.object, rights: node.rights & rights })
     }
 }

@@ -39,7 +39,7 @@ pub const MUTANTS: &[Mutant] = &[
             "return self.mark(fabric, id);",
             "if let Parent::Remote(_) = node.parent {
                  let key = node.key;
-                 self.tree.index.0.remove(&key);
+                 self.tree.unpublish(key);
                  return self.discard(fabric, id);
              }
              return self.mark(fabric, id);",
@@ -133,7 +133,7 @@ pub const MUTANTS: &[Mutant] = &[
                 KERNEL,
                 "self.flush(fabric);",
                 "while let Some(next) = self.behind.iter().position(|(from, _)| {
-                     !self.holding.get(from).into_iter().flat_map(Keys::iter).any(|key| self.tree.index.0.contains_key(key))
+                     !self.holding.get(from).into_iter().flat_map(Keys::iter).any(|key| self.tree.find(*key).is_some())
                  }) {
                      let (from, message) = self.behind.remove(next).unwrap();
                      if let Message::Revoke(keys) = &message {
@@ -193,8 +193,8 @@ pub const MUTANTS: &[Mutant] = &[
         caught_by: &[Invariant::MONOTONIC],
         edits: &[edit(
             SYSCALL,
-            "rights: node.rights & narrowing.rights,",
-            "rights: (node.rights | Rights::WRITE) & narrowing.rights,",
+            "rights: node.rights & rights",
+            "rights: (node.rights | Rights::WRITE) & rights",
         )],
     },
     Mutant {
@@ -205,7 +205,8 @@ pub const MUTANTS: &[Mutant] = &[
             HOST,
             "(Verdict::Decline, _) => {",
             "(Verdict::Decline, Some(offer)) => {
-                 self.reserve(fabric, slot, Selector(20), &offer, Form::Plain, note)
+                 self.reserve(fabric, slot, Selector(20), offer, Form::Plain)
+                     .map(|child| self.respond_reserved(fabric, id, child, note))
              }
              (Verdict::Decline, _) => {",
         )],

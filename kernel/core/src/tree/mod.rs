@@ -4,6 +4,8 @@
 //! unmarked children and counts the marked ones, so a revoke needs no cursor: what is still listed
 //! is what it has yet to visit.
 
+mod index;
+
 use alloc::vec::Vec;
 use core::num::NonZeroU32;
 use core::ops::{Index, IndexMut};
@@ -11,7 +13,8 @@ use core::ops::{Index, IndexMut};
 use skerry_abi::object::Object;
 use skerry_abi::{Key, Rights, Selector};
 
-use crate::ddl::{self, Aside};
+use self::index::Buckets;
+use crate::ddl::Aside;
 use crate::vpe::Slot;
 
 /// A place in the arena. It is reused, so it never leaves this kernel.
@@ -86,6 +89,7 @@ pub struct Node {
     first_child: Option<NodeId>,
     previous: Option<NodeId>,
     next: Option<NodeId>,
+    next_in_bucket: Aside<Option<NodeId>>,
 }
 
 impl Node {
@@ -112,6 +116,7 @@ impl Node {
             first_child: None,
             previous: None,
             next: None,
+            next_in_bucket: Aside(None),
         }
     }
 
@@ -134,7 +139,7 @@ pub struct Tree {
     nodes: Vec<Node>,
     /// Free nodes are chained through `next`.
     first_free: Option<NodeId>,
-    pub index: Aside<ddl::Index>,
+    buckets: Aside<Buckets>,
     /// How many nodes are in use, and how many of those are edges.
     pub used: u32,
     pub edges: u32,
@@ -144,7 +149,7 @@ impl Tree {
     /// Takes all its memory at once, because growing would need it twice.
     pub fn new(capacity: u32) -> Self {
         let nodes = Vec::with_capacity(capacity as usize);
-        Self { nodes, first_free: None, index: Aside::default(), used: 0, edges: 0 }
+        Self { nodes, first_free: None, buckets: Aside(Buckets::new(1)), used: 0, edges: 0 }
     }
 
     #[inline(always)]
@@ -196,6 +201,21 @@ impl Tree {
         if let Some(next) = next {
             self[next].previous = previous;
         }
+    }
+
+    /// Takes the first listed child off its parent's list, as if it were marked and deleted.
+    #[inline(always)]
+    pub fn detach_first(&mut self, parent: NodeId, child: NodeId) {
+        let next = self[child].next;
+        self[parent].first_child = next;
+        if let Some(next) = next {
+            self[next].previous = None;
+        }
+    }
+
+    /// The part of the arena that holds no node.
+    pub fn spare_bytes(&self) -> u64 {
+        ((self.nodes.capacity() - self.used as usize) * size_of::<Node>()) as u64
     }
 
     /// The arena from `position` on, free nodes included.
