@@ -33,7 +33,10 @@ fn used_bytes_with_sleepers(count: u64) -> Result<u64> {
             time::sleep(Duration::from_millis(1));
         }
     }
-    Ok(system::kernels()?.iter().map(|it| it.memory_bytes - it.free_memory_bytes).sum())
+    Ok(system::kernels()?
+        .iter()
+        .map(|it| it.memory_bytes - it.free_memory_bytes + it.heap_bytes)
+        .sum())
 }
 
 /// What one more sleeping process costs the whole machine, in its spawner and its services too.
