@@ -16,9 +16,8 @@ use crate::{debug, nvm, physical, report, trace};
 
 /// Carries out the control in the running kernel's outbox.
 #[inline(always)]
-pub fn run(cpu: &mut Cpu, Payload { mailbox, len }: Payload) -> Result<()> {
-    let room = outbox(cpu, Payload { mailbox, len: size_of::<Room>() as u16 })?;
-    let (room, len) = (room.try_into().expect("it has that length"), len.into());
+pub fn run(cpu: &mut Cpu, payload: Payload) -> Result<()> {
+    let (room, len) = (room(cpu, payload.mailbox)?, payload.len.into());
     // Exchanges and revokes are made of these two. Asking first spares them the others' code.
     let (pe, endpoint) = (PeId(0), Selector(0));
     let binding = Binding::Interrupt { line: 0 };
@@ -31,13 +30,20 @@ pub fn run(cpu: &mut Cpu, Payload { mailbox, len }: Payload) -> Result<()> {
     {
         invalidate(cpu, pe, endpoint)
     } else {
-        run_other(cpu, mailbox, room, len)
+        run_other(cpu, payload)
     }
 }
 
+/// It must not be used once a control has written to the mailbox.
+#[inline(always)]
+fn room(cpu: &mut Cpu, mailbox: Mailbox) -> Result<&'static Room> {
+    let bytes = outbox(cpu, Payload { mailbox, len: size_of::<Room>() as u16 })?;
+    Ok(bytes.try_into().expect("it has that length"))
+}
+
 #[inline(never)]
-fn run_other(cpu: &mut Cpu, mailbox: Mailbox, room: &Room, len: usize) -> Result<()> {
-    match packed::unpack(room, len)? {
+fn run_other(cpu: &mut Cpu, Payload { mailbox, len }: Payload) -> Result<()> {
+    match packed::unpack(room(cpu, mailbox)?, len.into())? {
         Control::Prepare { pe, pages, name } => {
             on_pe(cpu, pe, |noc| dtu::prepare(noc, pe, pages))?;
             let speaker = Speaker { name, pe, ..cpu.running().speaker };
