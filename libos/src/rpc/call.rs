@@ -122,6 +122,9 @@ fn persevere(
     tried: abi::Result<()>,
 ) -> Result<()> {
     use abi::Error::{Busy, Inactive, Interrupted, NotSent, TimedOut};
+    if tried == Err(Inactive) {
+        cap.activate()?;
+    }
     let (slot, sent) = if let Err(Busy | Inactive | NotSent) = tried {
         let slot = context::with(|context| context.calls.find(&mut port))?;
         let reply = Sources::of(Source::call(slot));

@@ -16,7 +16,9 @@ scenarios![a_real_folder_matches_the_host, files_land_where_they_are_sent];
 fn a_real_folder_matches_the_host() -> Result<()> {
     const SMALL_FILES: usize = 3000;
     let odd = [("top/large", 100 << 20), ("top/empty", 0), ("with spaces/Ünïcödé 文件.txt", 4097)];
-    let small = (0..SMALL_FILES).map(|n| (format!("folder {}/{n}", n % 7), n % 10 * n));
+    let small = (0..SMALL_FILES).map(|n| (format!("folder {}/{n}", n % 7), n % 10 * (n + 1500)));
+    // Shorter ones may travel in messages.
+    let windows = small.clone().filter(|&(_, len)| len > 16 << 10).count() as u64;
     let files = small.chain(odd.map(|(name, len)| (name.to_owned(), len)));
 
     let folder = Folder::new()?;
@@ -44,8 +46,7 @@ fn a_real_folder_matches_the_host() -> Result<()> {
 
     let total = |tables, name| Ok::<u64, anyhow::Error>(column(tables, name)?.iter().sum());
     let spanning = |tables| total(tables, "SPANNING");
-    let not_empty = SMALL_FILES as u64 * 9 / 10;
-    ensure!(spanning(after)? >= spanning(before)? + not_empty, "too few spanned:\n{before}{after}");
+    ensure!(spanning(after)? >= spanning(before)? + windows, "too few spanned:\n{before}{after}");
     // As `kernels` counts, the shell may still be closing the two sessions that it started it
     // with. Each is a capability at the service and one at the shell.
     const CLOSING: u64 = 4;

@@ -85,11 +85,13 @@ fn increment(client: &mut BufReader<TcpStream>) -> Option<u64> {
 }
 
 fn an_append_that_was_not_saved_is_reported() -> Result<()> {
+    // A small file's first four writes are messages, and so are saved by their reply.
     let line = "
-        { echo one; echo two; service kill data > /dev/null; } > /data/x; echo shell $?
+        { for n in 1 2 3 4 5 6; do echo $n; done; service kill data > /dev/null; } > /data/x; echo shell $?
+        { echo saved; service kill data > /dev/null; } > /data/z; echo shell $?; cat /data/z
         { cat /bin/true; until [ -s /data/y ]; do sleep 0.05; done; sleep 0.3; service kill data; } | cat > /data/y
         echo cat $?";
-    let outcome = Run::line(line).finish()?.exits(0)?.prints("shell 1\ncat 1\n")?;
+    let outcome = Run::line(line).finish()?.exits(0)?.prints("shell 1\nshell 0\nsaved\ncat 1\n")?;
     outcome.says(&["sh: line 2: what was appended to a file may be lost"]).map(drop)
 }
 
