@@ -9,7 +9,7 @@ use crate::wait::Pending;
 use crate::{Error, Result};
 
 /// A process that this program started. Dropping it leaves the process running, unless
-/// [`Command::kill_on_drop`] was set.
+/// [`Command::kill_on_drop`](super::Command::kill_on_drop) was set.
 ///
 /// ```no_run
 /// # use skerry::{prelude::*, process::Command};

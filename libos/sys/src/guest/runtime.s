@@ -1,7 +1,8 @@
 // What compiled Rust expects of a C library. The fabric includes this file too.
 //
-// Copies use SSE, because QEMU runs `rep movs` many times slower. Short ones load their first and
-// last pieces before they store, which makes them right for overlapping buffers too.
+// Long copies are runs of `movsq`, which QEMU runs twice as fast as SSE moves, and many times as fast
+// as `rep movs`. Short ones load their first and last pieces before they store, which makes them
+// right for overlapping buffers too.
 
 .section .text.memmove, "ax"
 .globl memcpy, memmove
@@ -59,31 +60,10 @@ memmove:
     jb .Lcopy_backwards
     sub rdx, 128
     jb .Lcopy_rest
-    cmp rdx, 1024 - 128
-    jb .Lcopy_128
-.Lcopy_1024:
-.set .Lat, 0
-.rept 64
-    movups xmm0, [rsi + .Lat]
-    movups [rdi + .Lat], xmm0
-.set .Lat, .Lat + 16
-.endr
-    add rsi, 1024
-    add rdi, 1024
-    sub rdx, 1024
-    cmp rdx, 1024 - 128
-    jge .Lcopy_1024
-    test rdx, rdx
-    js .Lcopy_rest
 .Lcopy_128:
-.irp n, 0, 1, 2, 3, 4, 5, 6, 7
-    movups xmm\n, [rsi + \n * 16]
+.rept 16
+    movsq
 .endr
-.irp n, 0, 1, 2, 3, 4, 5, 6, 7
-    movups [rdi + \n * 16], xmm\n
-.endr
-    sub rsi, -128
-    sub rdi, -128
     sub rdx, 128
     jae .Lcopy_128
 .Lcopy_rest:
