@@ -195,6 +195,15 @@ impl Kernel {
             Message::Cancel { id } => self.withdraw(fabric, id),
             Message::Commit { child } => self.decide(fabric, child, true),
             Message::Abort { child } => self.decide(fabric, child, false),
+            // The unlinks of several keys share a message, so they go through the backlog.
+            Message::Revoke(ref keys) if keys.rest.is_empty() => {
+                if !self.take_remote_leaf(fabric, from, keys.first) {
+                    self.revoke_key(fabric, keys.first);
+                }
+            }
+            Message::Unlink(ref keys) if keys.rest.is_empty() => {
+                self.unlink(fabric, keys.first, None)
+            }
             Message::Revoke(ref keys) => {
                 for &key in keys.iter() {
                     self.revoke_key(fabric, key)

@@ -79,9 +79,20 @@ impl Kernel {
     /// Sends `message` behind all that is queued for `to`.
     #[inline(always)]
     pub(crate) fn post(&mut self, fabric: &mut impl Fabric, to: GroupId, message: Message) {
-        if self.links.pending.contains(to) || !self.transmit(fabric, to, &message) {
+        if !self.send_at_once(fabric, to, &message) {
             self.links.postpone(to, &message);
         }
+    }
+
+    /// Sends `message` unless it would have to wait.
+    #[inline(always)]
+    pub(crate) fn send_at_once(
+        &mut self,
+        fabric: &mut impl Fabric,
+        to: GroupId,
+        message: &Message,
+    ) -> bool {
+        !self.links.pending.contains(to) && self.transmit(fabric, to, message)
     }
 
     #[inline(always)]

@@ -124,6 +124,10 @@ impl Node {
         self.first_child
     }
 
+    pub fn is_last_sibling(&self) -> bool {
+        self.next.is_none()
+    }
+
     pub fn is_childless(&self) -> bool {
         self.first_child.is_none() && self.dying == 0
     }

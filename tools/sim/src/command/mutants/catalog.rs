@@ -26,7 +26,7 @@ const HOST: &str = "kernel/core/src/exchange/host.rs";
 const KERNEL: &str = "kernel/core/src/lib.rs";
 const LIFE: &str = "kernel/core/src/life.rs";
 const QUOTA: &str = "kernel/core/src/quota.rs";
-const REVOKE: &str = "kernel/core/src/revoke.rs";
+const REVOKE: &str = "kernel/core/src/revoke/mod.rs";
 const SYSCALL: &str = "kernel/core/src/syscall/mod.rs";
 
 pub const MUTANTS: &[Mutant] = &[

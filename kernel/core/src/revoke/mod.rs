@@ -3,6 +3,8 @@
 //! A marked node is unusable at once, but stays linked to its parent until its whole subtree is
 //! gone. So a revoke that meets another one simply waits for the same nodes.
 
+mod shortcuts;
+
 use skerry_abi::control::Control;
 use skerry_abi::object::Object;
 use skerry_abi::syscall::{ExitStatus, Reply, Scope};
@@ -27,10 +29,18 @@ impl Kernel {
         let node = &mut self.tree[id];
         self.vpes[node.holder].suspended = Some(Suspended::Revoke(id));
         match (node.state, scope) {
-            (State::Live, Scope::Whole) => self.mark(fabric, id),
+            (State::Live, Scope::Whole) => {
+                // Marking comes before asking, unless it has nothing to take away.
+                if !node.active && matches!(node.object, Object::Memory(_)) {
+                    self.ask_for_only_child(fabric, id);
+                }
+                self.mark(fabric, id);
+            }
             (State::Live, Scope::Children) => {
                 node.state = State::Pruning;
-                self.schedule(id);
+                if !self.ask_for_only_child(fabric, id) {
+                    self.schedule(id);
+                }
             }
             // Another revoke came first, and this one ends with it.
             _ => {}
@@ -59,7 +69,9 @@ impl Kernel {
         if self.tree[edge].state == State::Live {
             self.tree.mark(edge);
         }
-        self.leave_parent(fabric, edge, status);
+        if status.is_some() || !self.finish_pruning(fabric, edge) {
+            self.leave_parent(fabric, edge, status);
+        }
     }
 
     /// Makes an unmarked node unusable, and sees to it that its subtree follows.
@@ -167,29 +179,6 @@ impl Kernel {
                 self.report_if_abandoned(fabric, id);
             }
         }
-    }
-
-    /// Deletes the first child of a node that is being visited, if nothing else depends on it.
-    #[inline(always)]
-    fn take_leaf(&mut self, parent: NodeId, id: NodeId) -> bool {
-        let node = &self.tree[id];
-        let (Role::Plain, State::Live, Object::Memory(_), Some(selector)) =
-            (node.role, node.state, &node.object, node.selector)
-        else {
-            return false;
-        };
-        if node.active || node.queued || !node.is_childless() {
-            return false;
-        }
-        // An exit has shortened its holder's table.
-        let Some(entry) = self.vpes[node.holder].selectors.get_mut(selector.index()) else {
-            return false;
-        };
-        *entry = None;
-        self.traffic.0.revoked += 1;
-        self.tree.detach_first(parent, id);
-        self.release(id);
-        true
     }
 
     /// Removes a marked node whose subtree is gone. Only now can its memory be used again.
