@@ -9,7 +9,7 @@ use skerry_m3fs::{Address, BLOCK_BYTES, Bits, Block, CHUNK_BLOCKS, Run, Storage}
 const CHUNK_BYTES: u64 = CHUNK_BLOCKS as u64 * BLOCK_BYTES;
 /// The size of a volume in DRAM that was given none. Memory runs out long before.
 const DEFAULT_BYTES: u64 = 64 << 30;
-/// At least these first chunks are kept even while they are empty, because they will be needed again soon.
+/// At least these first chunks are kept while they are empty, as they will be needed again soon.
 const KEPT_CHUNKS: usize = 4;
 /// What a volume that has outgrown those holds back. It lets go of it when memory runs out, so that
 /// a program can still be started to remove some files.
