@@ -13,6 +13,7 @@ mod redis;
 mod scenarios;
 mod sim;
 mod soak;
+mod stress;
 mod test;
 
 use std::process::ExitCode;
@@ -37,6 +38,8 @@ enum Task {
     /// Run a check that takes too long for `test`
     #[command(subcommand)]
     Soak(soak::Soak),
+    /// Run hostile programs beside honest clients, and kill some of each
+    Stress(stress::Options),
 }
 
 fn main() -> ExitCode {
@@ -48,5 +51,6 @@ fn main() -> ExitCode {
         Task::Dist(options) => dist::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Soak(soak) => soak::run(&soak),
+        Task::Stress(options) => stress::run(&options),
     })
 }

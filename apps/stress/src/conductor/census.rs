@@ -1,0 +1,75 @@
+//! What each kernel holds, when no client runs.
+
+use alloc::collections::BTreeMap;
+
+use skerry::abi::object::Kind;
+use skerry::prelude::*;
+use skerry::sys::HEAP_SELECTORS;
+use skerry::system::{self, CapabilityInfo, VpeInfo};
+
+/// These are never started again, and a heap or a table of selectors never shrinks.
+const SURVIVORS: [&str; 3] = ["init", "console", "stress"];
+
+/// Numbers, by what they count.
+#[derive(PartialEq, Eq)]
+pub struct Census(BTreeMap<String, u64>);
+
+impl Census {
+    /// Each program's capabilities but for memory, of which a service keeps some for its files.
+    pub fn of_programs() -> Result<Self> {
+        let is_memory =
+            |cap: &CapabilityInfo| matches!(cap.object.kind(), Kind::Memory | Kind::Mapping);
+        Self::of_capabilities(&system::vpes()?, |cap, _| !is_memory(cap))
+    }
+
+    /// Everything, less what the survivors have grown by. It is for freshly started services.
+    pub fn of_kernels() -> Result<Self> {
+        let is_survivor = |vpe: &VpeInfo| SURVIVORS.contains(&vpe.name.as_str());
+        let is_heap = |cap: &CapabilityInfo| {
+            cap.selector.is_some_and(|selector| HEAP_SELECTORS.contains(&selector.0))
+        };
+        let (vpes, kernels) = (system::vpes()?, system::kernels()?);
+        let Self(mut counts) = Self::of_capabilities(&vpes, |cap, holder| {
+            !(is_heap(cap) && holder.is_some_and(is_survivor))
+        })?;
+        for kernel in kernels {
+            let survivors = vpes.iter().filter(|vpe| vpe.group == kernel.group && is_survivor(vpe));
+            let grown_bytes: u64 = survivors.map(|vpe| vpe.used.memory_bytes).sum();
+            for (what, count) in [
+                ("bytes free or with a survivor", kernel.free_memory_bytes + grown_bytes),
+                ("free PEs", kernel.free_pes.into()),
+                ("links to other groups", kernel.remote_children.into()),
+            ] {
+                counts.insert(format!("group {}: {what}", kernel.group), count);
+            }
+        }
+        Ok(Self(counts))
+    }
+
+    fn of_capabilities(
+        vpes: &[VpeInfo],
+        counts: impl Fn(&CapabilityInfo, Option<&VpeInfo>) -> bool,
+    ) -> Result<Self> {
+        let mut census = BTreeMap::new();
+        for cap in system::capabilities()? {
+            let holder = vpes.iter().find(|vpe| vpe.id == cap.holder);
+            if counts(&cap, holder) {
+                let name = holder.map_or("nobody".into(), |vpe| {
+                    format!("{} in group {}", vpe.name.as_str(), vpe.group)
+                });
+                let what = format!("{name}: {} capabilities", cap.object.kind());
+                *census.entry(what).or_default() += 1;
+            }
+        }
+        Ok(Self(census))
+    }
+
+    pub fn differences(&self, later: &Self) -> Vec<String> {
+        let added = later.0.keys().filter(|what| !self.0.contains_key(*what));
+        let change = |what: &String| {
+            let [before, after] = [self, later].map(|it| it.0.get(what).copied().unwrap_or(0));
+            (before != after).then(|| format!("{what} went from {before} to {after}"))
+        };
+        self.0.keys().chain(added).filter_map(change).collect()
+    }
+}
