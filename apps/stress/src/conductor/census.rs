@@ -7,8 +7,8 @@ use skerry::prelude::*;
 use skerry::sys::HEAP_SELECTORS;
 use skerry::system::{self, CapabilityInfo, VpeInfo};
 
-/// These are never started again, and a heap or a table of selectors never shrinks.
-const SURVIVORS: [&str; 3] = ["init", "console", "stress"];
+/// These may end with a larger heap. Three are never started again, and three load what was stored.
+const GROWERS: [&str; 6] = ["init", "console", "stress", "data", "cep", "kv"];
 
 /// Numbers, by what they count.
 #[derive(PartialEq, Eq)]
@@ -22,21 +22,21 @@ impl Census {
         Self::of_capabilities(&system::vpes()?, |cap, _| !is_memory(cap))
     }
 
-    /// Everything, less what the survivors have grown by. It is for freshly started services.
+    /// Everything, less what those have grown by. It is for freshly started services.
     pub fn of_kernels() -> Result<Self> {
-        let is_survivor = |vpe: &VpeInfo| SURVIVORS.contains(&vpe.name.as_str());
+        let is_grower = |vpe: &VpeInfo| GROWERS.contains(&vpe.name.as_str());
         let is_heap = |cap: &CapabilityInfo| {
             cap.selector.is_some_and(|selector| HEAP_SELECTORS.contains(&selector.0))
         };
         let (vpes, kernels) = (system::vpes()?, system::kernels()?);
         let Self(mut counts) = Self::of_capabilities(&vpes, |cap, holder| {
-            !(is_heap(cap) && holder.is_some_and(is_survivor))
+            !(is_heap(cap) && holder.is_some_and(is_grower))
         })?;
         for kernel in kernels {
-            let survivors = vpes.iter().filter(|vpe| vpe.group == kernel.group && is_survivor(vpe));
-            let grown_bytes: u64 = survivors.map(|vpe| vpe.used.memory_bytes).sum();
+            let growers = vpes.iter().filter(|vpe| vpe.group == kernel.group && is_grower(vpe));
+            let grown_bytes: u64 = growers.map(|vpe| vpe.used.memory_bytes).sum();
             for (what, count) in [
-                ("bytes free or with a survivor", kernel.free_memory_bytes + grown_bytes),
+                ("bytes free or in a heap that may grow", kernel.free_memory_bytes + grown_bytes),
                 ("free PEs", kernel.free_pes.into()),
                 ("links to other groups", kernel.remote_children.into()),
             ] {

@@ -47,7 +47,7 @@ impl Stage {
         self.ledger.borrow_mut().failure.take().map_or(Ok(()), Err)
     }
 
-    /// Keeps all going until `missing` names nothing. It fails with what that names if it takes too long.
+    /// Keeps all going until `missing` names nothing, and fails with its words if that is too late.
     pub fn until(
         &mut self,
         mut missing: impl FnMut(&Self) -> Result<Option<String>>,

@@ -1,7 +1,8 @@
 //! Random machine code in VPEs that have nothing else: odd flags, segments, stacks and x87 and SSE
 //! state around DTU commands and faults, and an upcall that changes its own frame.
 //!
-//! The code is a row of cells. After any upcall, the handler resumes at the next cell.
+//! The code is a row of cells. After any upcall, the handler resumes at the last byte of the cell,
+//! which is padding.
 
 use core::mem::offset_of;
 

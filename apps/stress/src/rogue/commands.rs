@@ -3,6 +3,7 @@
 use skerry::abi::dtu::{
     CallSlot, Command, MAX_TRANSFER_BYTES, Mailbox, Payload, Source, Sources, Ticket,
 };
+use skerry::abi::object::Object;
 use skerry::abi::{Label, Selector, Time, VirtAddr};
 use skerry::cap::{Mapping, MemCap, ReceiveGate, Rights, SendCap};
 use skerry::prelude::*;
@@ -110,8 +111,7 @@ impl<'a> Rig<'a> {
         // The first use of each activates it.
         sender.send(&[], None)?;
         memory.write(0, &[0])?;
-        let skerry::abi::object::Object::SendGate(channel) = sender.as_cap().describe()?.object
-        else {
+        let Object::SendGate(channel) = sender.as_cap().describe()?.object else {
             return Err(Error::InvalidData);
         };
         let (gate, mapping) =

@@ -1,6 +1,6 @@
 //! The CEP server: its capabilities, its objects, and the gate for crossings.
 
-use skerry::abi::dtu::Mailbox;
+use skerry::abi::dtu::{CallSlot, Mailbox, Source, Sources};
 use skerry::abi::{Time, wire};
 use skerry::cap::{MemCap, SendCap, Session};
 use skerry::cep::compartment::protocol::{
@@ -14,6 +14,7 @@ use skerry::io::Bytes;
 use skerry::prelude::*;
 use skerry::serde::Serialize;
 use skerry::sys::Port;
+use skerry::time::{Duration, Instant};
 use skerry::{env, loader};
 
 use super::{Asker, Lent, Method};
@@ -27,7 +28,7 @@ pub struct World {
     /// Another client, which accepts handles from that one.
     receiver: (CapabilitiesClient, Party),
     handles: Pool<HandleId>,
-    /// An allocation that stays, with a capability stored at its start.
+    /// An allocation that is never given up.
     anchor: HandleId,
     key: HandleId,
     buffer: Option<(BufferId, Lent)>,
@@ -138,14 +139,13 @@ impl World {
             a.mangle(&mut message);
         }
         let endpoint = gate.as_cap().selector();
-        let (mut port, slot) = (Port::open(Mailbox::Main), skerry::abi::dtu::CallSlot::new(1));
+        let (mut port, slot) = (Port::open(Mailbox::Main), CallSlot::new(1));
         // The slot is free if the last crossing has ended.
-        _ = port
-            .wait(skerry::abi::dtu::Sources::of(skerry::abi::dtu::Source::call(slot)), Time::ZERO);
+        _ = port.wait(Sources::of(Source::call(slot)), Time::ZERO);
         let len = port.stage(&message)?;
         Ok(match a.is_wild() {
             true => port.send(endpoint, len, Time::ZERO),
-            false => port.call(endpoint, len, slot, Default::default(), Time::ZERO),
+            false => port.call(endpoint, len, slot, Sources::NONE, Time::ZERO),
         }?)
     }
 }
@@ -221,14 +221,14 @@ pub const METHODS: &[Method<World>] = &[
     ("Objects::gate", |w, a| {
         let gate: SendCap = a.ask(w.session(a), ())?;
         // This activates it.
-        _ = gate.send(&[], Some(skerry::time::Instant::now()));
+        _ = gate.send(&[], Some(Instant::now()));
         _ = w.cross(a, &gate);
         Ok(())
     }),
     ("Objects::bind", |w, a| {
         let code = w.sealed(Permissions::GLOBAL | Permissions::EXECUTE)?;
         let data = w.sealed(Permissions::READ_WRITE)?;
-        let budget = skerry::time::Duration::from_nanos(a.number(1 << 30));
+        let budget = Duration::from_nanos(a.number(1 << 30));
         let home = if a.one_in(4) { Home::Host } else { Home::Compartment { budget } };
         let object = a.ask(w.session(a), (w.key(a), code, data, home))?;
         w.objects.add((object, code, data));

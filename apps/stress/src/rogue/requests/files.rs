@@ -8,6 +8,7 @@ use skerry::fs::{Access, Lock, LockKind, LockOwner};
 use skerry::io::SeekFrom;
 use skerry::prelude::*;
 use skerry::process::VpeId;
+use skerry::serde::Serialize;
 use skerry::time::SystemTime;
 
 use super::{Asker, Method};
@@ -44,7 +45,7 @@ impl World {
         self.others.pick(a).ok().filter(|_| a.one_in(4)).unwrap_or(&self.directory)
     }
 
-    fn tell(&self, a: &Asker, arguments: impl skerry::serde::Serialize) -> Result<()> {
+    fn tell(&self, a: &Asker, arguments: impl Serialize) -> Result<()> {
         a.tell(self.session(a), arguments)
     }
 

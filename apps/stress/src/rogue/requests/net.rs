@@ -8,6 +8,7 @@ use skerry::net::protocol::{
 };
 use skerry::net::{Ipv4Addr, Shutdown, SocketAddrV4};
 use skerry::prelude::*;
+use skerry::serde::Serialize;
 
 use super::{Asker, Lent, Method};
 use crate::dice::Pool;
@@ -47,7 +48,7 @@ impl World {
         Ok(if a.is_wild() { a.small(8) } else { self.sockets.pick(a)?.0 })
     }
 
-    fn enter(&mut self, a: &Asker, arguments: impl skerry::serde::Serialize) -> Result<()> {
+    fn enter(&mut self, a: &Asker, arguments: impl Serialize) -> Result<()> {
         a.ask(self.session(), arguments).map(|Opened { id, .. }| self.sockets.add(id))
     }
 

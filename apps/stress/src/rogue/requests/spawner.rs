@@ -5,13 +5,14 @@ use alloc::rc::Rc;
 use skerry::abi::GroupId;
 use skerry::abi::object::Limits;
 use skerry::cap::{Name, Session};
-use skerry::fs;
 use skerry::io::StreamClient;
 use skerry::prelude::*;
 use skerry::process::kin::{Change, KinClient, Recipients, Signal};
 use skerry::process::{self, Child, Command, ProcessClient, SpawnerClient, VpeId};
+use skerry::serde::Serialize;
+use skerry::{env, fs};
 
-use super::{Asker, Method, connect};
+use super::{Asker, Method, Raw, connect};
 use crate::dice::Pool;
 use crate::peer;
 use crate::rogue::Rogue;
@@ -46,11 +47,11 @@ impl World {
         if a.flip() { Ok(self.leader.id()) } else { self.child(a) }
     }
 
-    fn as_parent(&self, a: &Asker, arguments: impl skerry::serde::Serialize) -> Result<()> {
+    fn as_parent(&self, a: &Asker, arguments: impl Serialize) -> Result<()> {
         a.tell(self.parent.session(), arguments)
     }
 
-    fn as_kin(&self, a: &Asker, arguments: impl skerry::serde::Serialize) -> Result<()> {
+    fn as_kin(&self, a: &Asker, arguments: impl Serialize) -> Result<()> {
         a.tell(self.kin.session(), arguments)
     }
 
@@ -79,7 +80,7 @@ impl World {
 
 pub const METHODS: &[Method<World>] = &[
     ("Spawner::spawn", |w, a| {
-        _ = w.as_parent(a, super::Raw(a.bytes(a.below(24)).iter().map(|it| it % 3).collect()));
+        _ = w.as_parent(a, Raw(a.bytes(a.below(24)).iter().map(|it| it % 3).collect()));
         w.odd_command(a)?.spawn().map(|child| w.children.add(child))
     }),
     ("Spawner::disown", |w, a| w.as_parent(a, vec![w.child(a)?; a.below(2) as usize])),
@@ -130,8 +131,7 @@ pub const METHODS: &[Method<World>] = &[
 /// The path of a small program whose headers have wild numbers in them.
 fn damaged_program(a: &Asker) -> Result<String> {
     const HEADER_WORDS: u64 = 40;
-    let (path, mut program) =
-        (format!("/damaged-{}", skerry::env::group()), fs::read("/bin/pipes")?);
+    let (path, mut program) = (format!("/damaged-{}", env::group()), fs::read("/bin/pipes")?);
     for _ in 0..=a.below(3) {
         let word = 3 + a.below(HEADER_WORDS) as usize;
         program[8 * word..][..8].copy_from_slice(&a.wild().to_le_bytes());

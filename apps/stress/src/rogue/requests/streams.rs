@@ -4,6 +4,7 @@ use skerry::abi::Label;
 use skerry::cap::{ReceiveGate, SendCap, Session};
 use skerry::io::{Channel, ConsoleClient, PipesClient, StreamClient, TerminalModes};
 use skerry::prelude::*;
+use skerry::serde::Serialize;
 
 use super::{Asker, Method};
 use crate::dice::Pool;
@@ -38,7 +39,7 @@ impl World {
     }
 
     /// The run has no terminal. That the console says so shows that it has read the request.
-    fn without_terminal(&self, a: &Asker, arguments: impl skerry::serde::Serialize) -> Result<()> {
+    fn without_terminal(&self, a: &Asker, arguments: impl Serialize) -> Result<()> {
         match a.tell(a.among(&self.terminals), arguments) {
             Err(Error::Unsupported) => Ok(()),
             result => result,
