@@ -16,8 +16,8 @@ const DEFAULT_SYSTEM: &str = include_str!("../../../system.toml");
 const PROGRAMS: &str = include_str!("../../../apps/stress/programs.toml");
 /// How the conductor's lines begin in the log.
 const CONDUCTOR: &str = "[stress@1] ";
-/// How long the guest may take beyond the run's length before it counts as hung. That includes a build.
-const GRACE: Duration = Duration::from_secs(600);
+/// The guest has hung if it takes ten times its length, and this much more.
+const GRACE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Options {
