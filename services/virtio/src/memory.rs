@@ -11,12 +11,15 @@ use core::ptr::{self, NonNull};
 
 use skerry::abi::{PAGE_SIZE, Span};
 use skerry::cap::{Capability, MemCap, Rights};
-use skerry::device::{Device, Registers};
+use skerry::device::Device;
 use skerry::{Error, Result};
 use spin::Mutex;
 use virtio_drivers::transport::pci::PciTransport;
 use virtio_drivers::transport::pci::bus::{ConfigurationAccess, DeviceFunction, PciRoot};
 use virtio_drivers::{BufferDirection, Hal, PhysAddr};
+
+const FIRST_BAR: u8 = 0x10;
+const BAR_FLAGS: u32 = 0xf;
 
 /// The crate reaches memory through functions without a `self`, so this state is global.
 static MEMORY: Mutex<Memory> = Mutex::new(Memory { windows: Vec::new(), unused: Span::new(0, 0) });
@@ -91,18 +94,39 @@ unsafe impl Hal for Memory {
     unsafe fn unshare(_: PhysAddr, _: NonNull<[u8]>, _: BufferDirection) {}
 }
 
-/// A bus on which every function is the one that this program was granted.
+/// A bus on which every function is the one that this program was granted, and which takes no writes.
+///
+/// The crate writes only to size a BAR, for which it unmaps the device. A driver that was killed
+/// just then would leave it so, and QEMU 7.2 may crash if its memory map changes while other vCPUs
+/// run. So a size comes from the BAR's capability.
 #[derive(Clone, Copy)]
-struct OneFunction<'a>(&'a Registers);
+struct OneFunction<'a> {
+    device: &'a Device,
+    /// The register that the crate takes to hold all ones.
+    probed: Option<u8>,
+}
+
+impl OneFunction<'_> {
+    /// The address bits that the BAR at `offset` would keep. An upper half keeps them all.
+    fn settable_bits(&self, offset: u8) -> u32 {
+        let bar = self.device.bar(usize::from(offset.wrapping_sub(FIRST_BAR)) / size_of::<u32>());
+        bar.and_then(|bar| bar.0.size()).map_or(u32::MAX, |bytes| (bytes as u32).wrapping_neg())
+    }
+}
 
 impl ConfigurationAccess for OneFunction<'_> {
     fn read_word(&self, _: DeviceFunction, offset: u8) -> u32 {
         // All ones is how PCI says that a device has gone.
-        self.0.read_u32(offset.into()).unwrap_or(u32::MAX)
+        let word = self.device.config.read_u32(offset.into()).unwrap_or(u32::MAX);
+        if self.probed == Some(offset) {
+            self.settable_bits(offset) | word & BAR_FLAGS
+        } else {
+            word
+        }
     }
 
     fn write_word(&mut self, _: DeviceFunction, offset: u8, word: u32) {
-        let _ = self.0.write_u32(offset.into(), word);
+        self.probed = (word == u32::MAX).then_some(offset);
     }
 
     unsafe fn unsafe_clone(&self) -> Self {
@@ -120,7 +144,7 @@ pub fn transport(device: &Device) -> Result<PciTransport> {
     device.bars.iter().flatten().try_for_each(|bar| memory.map(&bar.0).map(drop))?;
     drop(memory);
     let any = DeviceFunction { bus: 0, device: 0, function: 0 };
-    let mut bus = PciRoot::new(OneFunction(&device.config));
+    let mut bus = PciRoot::new(OneFunction { device, probed: None });
     PciTransport::new::<Memory, _>(&mut bus, any).map_err(Error::other)
 }
 
