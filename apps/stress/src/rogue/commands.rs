@@ -17,7 +17,9 @@ pub const RESUME: &str = "Command::Resume";
 
 const MEMORY_BYTES: u64 = 2 * MAX_TRANSFER_BYTES;
 
-pub const COMMANDS: &[Move<fn(&Rig) -> Command>] = &[
+type Maker = Move<fn(&Rig) -> Command>;
+
+pub const COMMANDS: &[Maker] = &[
     ("Command::Send", |r| Command::Send {
         endpoint: r.endpoint(&r.sender),
         payload: r.payload(),

@@ -22,7 +22,9 @@ const SERVICES: [&str; 9] =
 /// A hoard that has not met a limit after so many beats is large enough.
 const MOST_BEATS: u32 = 100;
 
-pub const HOARDS: &[Move<fn(&Rogue) -> Result<()>>] = &[
+type Hoard = Move<fn(&Rogue) -> Result<()>>;
+
+pub const HOARDS: &[Hoard] = &[
     ("hoard capabilities", |rogue| {
         let memory = MemCap::allocate(PAGE_SIZE)?;
         gather(rogue, || memory.derive(0..8, Rights::READ))

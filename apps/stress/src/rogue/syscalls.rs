@@ -27,7 +27,9 @@ const LISTEN_SLOT: CallSlot = CallSlot::new(3);
 const GATES: Span = Span::new(48, 4);
 const OTHERS: Span = Span::new(1000, 40);
 
-pub const CALLS: &[Move<fn(&Table) -> Syscall>] = &[
+type Maker = Move<fn(&Table) -> Syscall>;
+
+pub const CALLS: &[Maker] = &[
     ("Syscall::Allocate", |t| Syscall::Allocate { into: t.free(OTHERS), bytes: t.pages(8) }),
     ("Syscall::Derive", |t| Syscall::Derive {
         from: t.any(),
